@@ -1,0 +1,43 @@
+"""A DataFrame whose names stay text, in a notebook and in a spreadsheet."""
+
+from html import escape
+from typing import Any, Self
+
+import pandas as pd
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_text(value: Any) -> Any:
+    """Spreadsheets run a cell that starts like a formula; a leading apostrophe stops them."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+
+
+class Table(pd.DataFrame):
+    @property
+    def _constructor(self) -> type["Table"]:
+        return Table
+
+    def with_caveat(self, caveat: str | None) -> Self:
+        """Show a warning under the table, and under any table made from it."""
+        self.attrs["caveat"] = caveat
+        return self
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, [super().__repr__(), self.attrs.get("caveat")]))
+
+    def _repr_html_(self) -> str:
+        # Jupyter would typeset whatever lies between two dollar signs in one piece of text.
+        html = (super()._repr_html_() or "").replace("$", "<span>$</span>")
+        caveat = self.attrs.get("caveat")
+        warning = f"<p><b>{escape(caveat)}</b></p>" if caveat else ""
+        return f'<div class="tex2jax_ignore mathjax_ignore">{html}{warning}</div>'
+
+    def to_csv(self, *arguments: Any, **options: Any) -> Any:
+        """As pandas, but safe to open in a spreadsheet: UTF-8 is marked, and formulas are text."""
+        plain = pd.DataFrame(self).rename(index=as_text, columns=as_text)
+        for column in plain.select_dtypes(exclude=["number", "bool"]):
+            plain[column] = plain[column].map(as_text)
+        if caveat := self.attrs.get("caveat"):
+            plain["caveat"] = caveat
+        return plain.to_csv(*arguments, **{"encoding": "utf-8-sig", **options})
