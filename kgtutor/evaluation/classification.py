@@ -1,0 +1,92 @@
+"""Triple classification: is this triple true? One threshold a relation, chosen on validation."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from kgtutor.data import KnowledgeGraph, KnownAnswers
+from kgtutor.data.tables import Table
+from kgtutor.evaluation.protocol import FILTERS
+from kgtutor.evaluation.ranking import checked
+from kgtutor.models import Scorer
+from kgtutor.models.samplers import wrong_answers
+
+TRIPLES_AT_ONCE = 4096
+
+
+def best_threshold(scores: Tensor, labels: Tensor) -> Tensor:
+    """The lowest threshold at which `scores >= threshold` is right most often. [T], [T] bool
+
+    Only midpoints between distinct scores, and the two infinities, need to be tried.
+    """
+    values, which = scores.double().unique(return_inverse=True)
+    gains = torch.zeros_like(values).index_add(0, which, 1.0 - 2.0 * labels.double())
+    infinity = values.new_tensor([torch.inf])
+    thresholds = torch.cat([-infinity, (values[1:] + values[:-1]) / 2, infinity])
+    return thresholds[torch.cat([gains.new_zeros(1), gains.cumsum(0)]).argmax()]
+
+
+def labelled_triples(graph: KnowledgeGraph, split: str) -> tuple[Tensor, Tensor]:
+    """A split's true and false triples. If it has no false ones, each true one is corrupted."""
+    true, false = graph.held_out(split), getattr(graph, f"{split}_false")
+    if not len(false):
+        facts = torch.cat([getattr(graph, name) for name in FILTERS[split]])
+        false = true.clone()
+        known = KnownAnswers(facts, graph.num_entities, graph.num_relations)
+        heads = graph.side == "head"
+        entity, relation = true[:, 2 * heads], true[:, 1] + heads * graph.num_relations
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            wrong = wrong_answers(known, entity, relation, 1, among=graph.num_seen)
+        false[:, 0 if heads else 2] = wrong[:, 0]
+    labels = torch.arange(len(true) + len(false)) < len(true)
+    return torch.cat([true, false]), labels
+
+
+@torch.no_grad()
+def score_triples(scorer: Scorer, triples: Tensor, device: torch.device | str) -> Tensor:
+    parts = [scorer.triples(part.to(device)) for part in triples.split(TRIPLES_AT_ONCE)]
+    return checked(torch.cat(parts), len(triples)).cpu()
+
+
+@dataclass(frozen=True, repr=False)
+class Classification:
+    accuracy: float
+    thresholds: Tensor  # [R]
+    triples: Table  # head, relation, tail, score, label, predicted
+    protocol: str
+
+    def __repr__(self) -> str:
+        return f"accuracy {self.accuracy:.1%}\n{self.protocol}"
+
+
+def classify(
+    scorer: Scorer,
+    graph: KnowledgeGraph,
+    split: str = "test",
+    device: torch.device | str = "cpu",
+    caveat: str | None = None,
+) -> Classification:
+    """A relation with no validation triples gets the threshold that is best over all of them."""
+    triples, labels = labelled_triples(graph, "valid")
+    scores = score_triples(scorer, triples, device)
+    thresholds = best_threshold(scores, labels).repeat(graph.num_relations)
+    for relation in triples[:, 1].unique():
+        own = triples[:, 1] == relation
+        thresholds[relation] = best_threshold(scores[own], labels[own])
+
+    if split != "valid":
+        triples, labels = labelled_triples(graph, split)
+        scores = score_triples(scorer, triples, device)
+    predicted = scores >= thresholds[triples[:, 1]]
+    table = graph.table(triples).assign(
+        score=scores.numpy(), label=labels.numpy(), predicted=predicted.numpy()
+    )
+    origin = "the data set's" if len(getattr(graph, f"{split}_false")) else "random corruptions"
+    protocol = (
+        f"{split} of {graph.name}, {len(triples):,} triples; false triples: {origin}; "
+        f"one threshold a relation, chosen on validation. {caveat or ''}"
+    )
+    accuracy = (predicted == labels).double().mean().item()
+    return Classification(accuracy, thresholds, table.with_caveat(caveat), protocol.strip())

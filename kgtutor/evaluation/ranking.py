@@ -1,0 +1,70 @@
+"""The one evaluator: for each query, count the rivals that beat or tie with its answer."""
+
+import torch
+from torch import Tensor
+
+from kgtutor.data import KnownAnswers
+from kgtutor.errors import KgtutorError
+from kgtutor.models import Scorer
+
+MEMORY_BUDGET = 256 << 20  # bytes
+# The scores, a copy, a comparison and, if every entity is a known answer, the filter's indices
+BYTES_PER_SCORE = 64
+
+
+@torch.no_grad()
+def count_rivals(
+    scorer: Scorer,
+    queries: Tensor,
+    known: KnownAnswers | None,
+    num_candidates: int,
+    candidates: Tensor | None = None,
+    memory: int = MEMORY_BUDGET,
+) -> tuple[Tensor, Tensor]:
+    """How many candidates score higher than each query's answer, and how many others the same.
+
+    queries: [Q, 3] rows of (entity, relation, answer), on the scorer's device.
+    known: answers that are not rivals, or None for raw ranks.
+    candidates: the ids that compete; by default all `num_candidates` that the scorer scores.
+    """
+    device = queries.device
+    keys = queries[:, 1] * (queries[:, 0].max() + 1) + queries[:, 0]
+    keys, order = keys.sort(stable=True)  # by relation, with repeats of a query side by side
+    chunk = max(1, memory // (BYTES_PER_SCORE * num_candidates))
+    counts = torch.empty(2, len(queries), dtype=torch.long, device=device)
+    # Comparing into floats is vectorised, and float32 counts exactly up to 2^24.
+    dtype = torch.float32 if num_candidates < 1 << 24 else torch.float64
+    flags = torch.empty(min(chunk, len(queries)), num_candidates, dtype=dtype, device=device)
+    excluded = None
+    if candidates is not None:
+        excluded = torch.ones(num_candidates, dtype=torch.bool, device=device)
+        excluded[candidates] = False
+
+    for positions, chunk_keys in zip(order.split(chunk), keys.split(chunk), strict=True):
+        entity, relation, answer = queries[positions].unbind(1)
+        _, copies, repeats = torch.unique_consecutive(chunk_keys, True, True)
+        first = repeats.cumsum(0) - repeats
+        entity, relation = entity[first], relation[first]  # each distinct query is scored once
+        scores = checked(scorer.candidates(entity, relation), len(first), num_candidates)
+        scores = scores.index_select(0, copies)
+        target = scores.gather(1, answer[:, None])
+
+        # NaN is neither greater than nor equal to anything, so it takes a candidate out.
+        scores.scatter_(1, answer[:, None], torch.nan)
+        if known is not None:
+            row, other = known.lookup(entity[copies], relation[copies])
+            scores[row, torch.where(other < num_candidates, other, answer[row])] = torch.nan
+        if excluded is not None:
+            scores.masked_fill_(excluded, torch.nan)
+        for count, compare in zip(counts, (torch.gt, torch.eq), strict=True):
+            count[positions] = compare(scores, target, out=flags[: len(scores)]).sum(1).long()
+    higher, tied = counts.cpu()
+    return higher, tied
+
+
+def checked(scores: Tensor, *shape: int) -> Tensor:
+    if scores.shape != shape:
+        raise KgtutorError(f"The scorer gave shape {list(scores.shape)}, not {list(shape)}.")
+    if scores.max().isnan():
+        raise KgtutorError("The model gave a NaN score, which has no rank; it may have diverged.")
+    return scores if scores.is_floating_point() else scores.double()

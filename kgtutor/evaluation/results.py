@@ -1,0 +1,121 @@
+"""An evaluation's result: metrics, per-query ranks, and the protocol that made them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from html import escape
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from kgtutor.data import KnowledgeGraph
+from kgtutor.data.tables import Table
+from kgtutor.errors import unknown
+from kgtutor.evaluation import metrics
+from kgtutor.evaluation.metrics import Ties
+
+HITS_AT = (1, 3, 10)
+DEGREE_EDGES = (0, 3, 10, 30, 100, 300, 1000)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Mapping[str, float]):
+    """Reads like a dictionary of "mrr", "mr", "hits@1", "hits@3" and "hits@10"."""
+
+    graph: KnowledgeGraph
+    queries: Tensor  # [Q, 3] (entity, relation, answer)
+    higher: Tensor  # [Q] rivals that scored higher than the answer
+    tied: Tensor  # [Q] rivals that scored the same
+    setting: str  # the split, the filter and the candidates
+    ties: Ties = "expected"
+    name: str = "model"
+    caveat: str | None = None
+    baseline: "Evaluation | None" = None  # the frequency baseline, on the same queries
+
+    def per_query(self, hits_at: Sequence[int] = HITS_AT) -> dict[str, Tensor]:
+        counts = metrics.break_ties(self.higher, self.tied, self.ties)
+        hits = {f"hits@{k}": metrics.expected_hits(*counts, k) for k in hits_at}
+        reciprocal, rank = metrics.expected_reciprocal_rank(*counts), metrics.expected_rank(*counts)
+        return {"mrr": reciprocal, "mr": rank, **hits}
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {name: values.mean().item() for name, values in self.per_query().items()}
+
+    @property
+    def mrr(self) -> float:
+        return self["mrr"]
+
+    @property
+    def mr(self) -> float:
+        return self["mr"]
+
+    def hits(self, k: int) -> float:
+        return self.per_query([k])[f"hits@{k}"].mean().item()
+
+    @property
+    def protocol(self) -> str:
+        protocol = f"{self.setting}; ties: {self.ties}"
+        return f"{protocol}. {self.caveat}" if self.caveat else protocol
+
+    def with_ties(self, ties: Ties) -> "Evaluation":
+        metrics.break_ties(self.higher, self.tied, ties)
+        baseline = None if self.baseline is None else self.baseline.with_ties(ties)
+        return replace(self, ties=ties, baseline=baseline)
+
+    @property
+    def ranks(self) -> Table:
+        """One row a query. `side` is the end that was ranked, and `degree` is the answer's."""
+        entity, relation, answer = self.queries.unbind(1)
+        values, graph = self.per_query(), self.graph
+        columns = {
+            "entity": graph.entities.of(entity),
+            "relation": graph.relations.of(relation % graph.num_relations),
+            "side": np.where(relation < graph.num_relations, "tail", "head"),
+            "answer": graph.entities.of(answer),
+            "rank": values["mr"].numpy(),
+            "reciprocal rank": values["mrr"].numpy(),
+            "tied": self.tied.numpy(),
+            "degree": graph.degrees[answer].numpy(),
+        }
+        return Table(columns).with_caveat(self.caveat)
+
+    def by(self, *groups: str, edges: Sequence[int] = DEGREE_EDGES) -> Table:
+        """Metrics by "relation", "side" or "degree", or by several of them.
+
+        Degree is the answer's in the training graph, in buckets that start at `edges`.
+        """
+        for group in groups:
+            if group not in (choices := ("relation", "side", "degree")):
+                raise unknown("breakdown", group, choices)
+        ranks = self.ranks
+        labels = [f"{low}-{high - 1}" for low, high in zip(edges, edges[1:], strict=False)]
+        ranks["degree"] = pd.cut(
+            ranks["degree"], [*edges, np.inf], right=False, labels=[*labels, f"{edges[-1]}+"]
+        )
+        values = pd.DataFrame({name: each.numpy() for name, each in self.per_query().items()})
+        grouped = values.groupby([ranks[group] for group in groups], observed=True)
+        return Table(grouped.mean().assign(queries=grouped.size())).with_caveat(self.caveat)
+
+    def table(self) -> Table:
+        results = [self] if self.baseline is None else [self, self.baseline]
+        table = Table([each.metrics for each in results], index=[each.name for each in results])
+        return table.with_caveat(self.caveat)
+
+    def __getitem__(self, name: str) -> float:
+        return self.metrics[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.metrics)
+
+    def __len__(self) -> int:
+        return len(self.metrics)
+
+    def _rounded(self) -> Table:
+        return self.table().round(3).round({"mr": 1}).with_caveat(None)
+
+    def __repr__(self) -> str:
+        return f"{self._rounded()}\n{self.protocol}"
+
+    def _repr_html_(self) -> str:
+        return f"{self._rounded()._repr_html_()}<p><small>{escape(self.protocol)}</small></p>"

@@ -1,0 +1,95 @@
+"""All that the training loop and the evaluator know about a model."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from kgtutor.data import KnowledgeGraph, KnownAnswers
+from kgtutor.models import settings
+
+
+class Scorer:
+    """A model made ready to answer: the graph is encoded once, and higher means more plausible.
+
+    candidates(entity [B], relation [B]) -> [B, N] scores every seen entity as the answer.
+        Relation r + R asks for the heads of relation r.
+    triples(triples [B, 3]) -> [B]; by default it reads the scores off `candidates`.
+    vectors: one [N, d] row an entity, if the model has such a thing.
+    explain(entity, relation) -> columns of equal length, one row for each of the entity's
+        neighbours: "relation" and "neighbour" ids, then any weights.
+    """
+
+    def __init__(
+        self,
+        candidates: Callable[[Tensor, Tensor], Tensor],
+        triples: Callable[[Tensor], Tensor] | None = None,
+        vectors: Tensor | None = None,
+        explain: Callable[[int, int], dict[str, Tensor]] | None = None,
+    ) -> None:
+        self.candidates = candidates
+        self.triples = triples or self._triples_from_candidates
+        self.vectors = vectors
+        self.explain = explain
+
+    def _triples_from_candidates(self, triples: Tensor) -> Tensor:
+        scores = [
+            self.candidates(chunk[:, 0], chunk[:, 1]).gather(1, chunk[:, 2:])
+            for chunk in triples.split(64)
+        ]
+        return torch.cat(scores).squeeze(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """One phase of training. Draw random numbers from PyTorch, whose state is checkpointed."""
+
+    name: str
+    epochs: int
+    batches: Callable[[], Iterable[Any]]  # one epoch's
+    loss: Callable[[Any], Tensor]
+    optimizer: Callable[[], torch.optim.Optimizer]
+    scorer: Callable[[Tensor | None], Scorer] | None = None  # to validate with, if not the model's
+    start: Callable[[], None] | None = None  # the hand-over from the stage before
+    lr_factor: Callable[[int], float] | None = None  # of the number of epochs done
+
+
+class Model(nn.Module):
+    """Subclass this, and `kgtutor.train` does the rest. `graph` holds training facts only."""
+
+    Settings: ClassVar[type[Any]] = settings.Settings
+    inductive = False  # can `scorer(facts)` answer for entities that only `facts` describe?
+    caveat: str | None = None  # a warning that every result of this model must carry
+
+    train_triples: Tensor
+
+    def __init__(self, graph: KnowledgeGraph, settings: Any) -> None:
+        super().__init__()
+        self.graph, self.settings = graph, settings
+        self.num_entities, self.num_relations = graph.num_entities, graph.num_relations
+        self.known = KnownAnswers(graph.train, graph.num_entities, graph.num_relations)
+        self.register_buffer("train_triples", graph.train, persistent=False)
+
+    @classmethod
+    def defaults(cls, graph: KnowledgeGraph, settings: Any) -> dict[str, Any]:
+        """Defaults that depend on the graph or on other settings. The user's own choices win."""
+        return {}
+
+    def stages(self) -> list[Stage]:
+        raise NotImplementedError(f"{type(self).__name__} must define stages().")
+
+    def scorer(self, facts: Tensor | None = None) -> Scorer:
+        """`facts` [F, 3] join unseen entities, whose ids start at N, to seen ones."""
+        raise NotImplementedError(f"{type(self).__name__} must define scorer().")
+
+    @property
+    def device(self) -> torch.device:
+        return self.train_triples.device
+
+    def triple_batches(self, size: int | None = None) -> Iterator[Tensor]:
+        """The training triples, shuffled, in even batches of at most `size`. Each is [B, 3]."""
+        order = torch.randperm(len(self.train_triples), device=self.device)
+        count = -(-len(order) // (size or self.settings.batch_size))
+        return iter(self.train_triples[order].tensor_split(count))

@@ -1,0 +1,126 @@
+"""The expensive arithmetic, behind functions named for the maths.
+
+Precision, chunking and the choice of matrix product are decided here, and nowhere else.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Precision = Literal["auto", "float32", "bf16"]
+
+# Scores are made this many at a time on a CPU. Larger blocks fall out of the cache, and the
+# allocator returns them to the operating system after every step.
+CPU_BLOCK = 1 << 22
+SMALL_PRODUCT = 1 << 24  # multiply-adds below which oneDNN's set-up costs more than it saves
+
+
+@cache
+def has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()
+    return device.type == "cpu" and any(map(capabilities.get, ("avx512_bf16", "amx_bf16")))
+
+
+def product_dtype(precision: Precision, like: Tensor) -> torch.dtype:
+    """The type for a large product in training. Ranking is always in float32."""
+    automatic = precision == "auto" and like.dtype == torch.float32 and has_native_bf16(like.device)
+    return torch.bfloat16 if automatic or precision == "bf16" else like.dtype
+
+
+def rows(table: Tensor, ids: Tensor, sparse: bool = False) -> Tensor:
+    """`table[ids]`, but with a gradient that is the same in every run."""
+    if sparse:
+        return F.embedding(ids, table, sparse=True)
+    return table.index_select(0, ids.flatten()).view(*ids.shape, *table.shape[1:])
+
+
+def inner_products(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right.T. [B, d], [N, d] -> [B, N]"""
+    # On x86 processors oneDNN is up to twice as fast as the default, but it has no gradient.
+    use_onednn = (
+        left.is_cpu
+        and left.dtype == torch.float32
+        and left.numel() * len(right) >= SMALL_PRODUCT
+        and not (torch.is_grad_enabled() and (left.requires_grad or right.requires_grad))
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        and torch.backends.mkldnn.is_available()
+    )
+    if use_onednn:
+        return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
+    return left @ right.T
+
+
+def distances(left: Tensor, right: Tensor, norm: int) -> Tensor:
+    """The L1 or L2 distance between every pair of rows. [B, d], [N, d] -> [B, N]"""
+    return torch.cdist(left, right, p=norm)
+
+
+class _ReducedScores(torch.autograd.Function):
+    """Reduce each row of queries @ table.T without keeping the scores for the backward pass.
+
+    Both reductions have a simple derivative P by the scores (softmax, sigmoid), so the gradients
+    are P @ table and P.T @ queries.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, table: Tensor, softmax: bool, dtype: Any) -> Tensor:
+        exact, queries, table = queries.dtype, queries.to(dtype), table.to(dtype)
+        block = max(128, CPU_BLOCK // len(table)) if queries.is_cpu else len(queries)
+        values, slopes = [], []
+        for part in queries.split(block):
+            scores = inner_products(part, table)
+            if softmax:
+                slope = scores.softmax(1)  # and log sum exp = any score - log(its probability)
+                values.append(scores.amax(1).to(exact) - slope.amax(1).to(exact).log())
+            else:
+                slope = scores.sigmoid()
+                values.append(F.softplus(scores).sum(1).to(exact))
+            slopes.append(slope)
+        ctx.save_for_backward(queries, table, *slopes)
+        return torch.cat(values)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        queries, table, *slopes = ctx.saved_tensors
+        upstream = upstream[:, None]
+        by_queries = torch.cat([inner_products(slope, table.T) for slope in slopes]) * upstream
+        weighted = (queries * upstream).to(table.dtype).split(len(slopes[0]))
+        by_table = slopes[0].T @ weighted[0]
+        for slope, part in zip(slopes[1:], weighted[1:], strict=True):
+            by_table.addmm_(slope.T, part)
+        return by_queries, by_table.to(upstream.dtype), None, None
+
+
+def log_sum_exp_scores(queries: Tensor, table: Tensor, precision: Precision = "auto") -> Tensor:
+    """log sum_e exp(q . e) for each query. [B, d], [N, d] -> [B]"""
+    return _ReducedScores.apply(queries, table, True, product_dtype(precision, queries))
+
+
+def sum_softplus_scores(queries: Tensor, table: Tensor, precision: Precision = "auto") -> Tensor:
+    """sum_e log(1 + exp(q . e)) for each query. [B, d], [N, d] -> [B]"""
+    return _ReducedScores.apply(queries, table, False, product_dtype(precision, queries))
+
+
+def times_own_matrix(vectors: Tensor, matrices: Tensor, ids: Tensor) -> Tensor:
+    """vectors[b] @ matrices[ids[b]], a product a matrix. [B, d], [R, d, d], [B] -> [B, d]"""
+    ids, order = ids.sort(stable=True)
+    used, counts = torch.unique_consecutive(ids, return_counts=True)
+    groups = rows(vectors, order).split(counts.tolist())
+    products = [group @ matrix for group, matrix in zip(groups, rows(matrices, used), strict=True)]
+    return rows(torch.cat(products), order.argsort())
+
+
+def adagrad(parameters: Iterable[Tensor], lr: float, sparse: bool = False) -> torch.optim.Optimizer:
+    parameters = list(parameters)
+    # Fused Adagrad takes neither sparse gradients nor, in PyTorch 2.11, CUDA tensors.
+    return torch.optim.Adagrad(parameters, lr, fused=(parameters[0].is_cpu and not sparse) or None)
+
+
+def adam(parameters: Iterable[Tensor], lr: float, decay: float = 0.0) -> torch.optim.Optimizer:
+    return torch.optim.Adam(list(parameters), lr, weight_decay=decay, fused=True)

@@ -1,0 +1,123 @@
+"""`train`: build a model, run the loop, and keep the work safe meanwhile."""
+
+import time
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import torch
+
+from kgtutor.data import KnowledgeGraph, load
+from kgtutor.errors import KgtutorError
+from kgtutor.models import Model, build
+from kgtutor.models.memory import too_large
+from kgtutor.models.settings import flatten, updated
+from kgtutor.paths import cache_folder
+from kgtutor.runs import storage
+from kgtutor.runs.loading import load_run
+from kgtutor.runs.run import Folder, Run, describe_setting
+from kgtutor.training import Checkpoint, EpochHook, choose_device, fit, seeded
+
+SAVING_SHARE = 0.05  # of the time, at most, goes on writing checkpoints
+
+
+def train(
+    model: str | type[Model],
+    data: Any = "world",
+    *,
+    seed: int | None = None,
+    device: str | torch.device | None = None,
+    out: Folder | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+    on_epoch: EpochHook | None = None,
+    **settings: Any,
+) -> Run:
+    """Train a model, given by name or as your own class, on anything that `load` accepts.
+
+    With `out`, checkpoints go to that folder, and so does the finished run; `resume=True` goes
+    on from what is there. `seed` is 0 unless given. A stage's settings are dotted,
+    `**{"encoder.epochs": 5}`, or nested, `encoder={"epochs": 5}`.
+    """
+    chosen, folder = choose_device(device), None if out is None else Path(out).expanduser()
+    if resume and folder is None:
+        raise KgtutorError("To resume, give the run's folder as `out`.")
+    resuming = resume and folder is not None and (folder / storage.MANIFEST).exists()
+    if folder is not None:
+        storage.refuse_to_clobber(folder, overwrite or resuming)
+    graph = load(data)
+    if not len(graph.train):
+        raise KgtutorError(f"{graph.name} has no training triples.")
+    name = model.lower() if isinstance(model, str) else getattr(model, "__name__", "")
+
+    try:
+        if resuming and folder is not None:
+            run = reopen(folder, model, name, graph, seed, chosen, settings)
+            if run.status == "finished":
+                return run
+        with seeded(run.seed if resuming else seed or 0, chosen):
+            if not resuming:
+                run = Run(name, build(model, graph, **settings).to(chosen), graph, seed or 0)
+            elif not run.checkpoint.weights:  # stopped within its first epoch: start again
+                run.model = build(model, graph, **run.settings).to(chosen)
+            finish(run, folder, progress, on_epoch)
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "alloc" in str(error):
+            raise too_large(f"{name} ran out of it on {chosen}") from error
+        raise
+    return run
+
+
+def reopen(
+    folder: Path,
+    model: str | type[Model],
+    name: str,
+    graph: KnowledgeGraph,
+    seed: int | None,
+    device: torch.device,
+    settings: dict[str, Any],
+) -> Run:
+    """The run in `folder`, provided that it is the one asked for."""
+
+    def require_same(what: str, stored: Any, asked: Any) -> None:
+        if describe_setting(stored) != describe_setting(asked):
+            raise KgtutorError(f"Cannot resume {folder}: its {what} is {stored!r}, not {asked!r}.")
+
+    require_same("model", storage.StoredRun(folder)["model"], name)
+    functions = {key: value for key, value in flatten(settings).items() if callable(value)}
+    run = load_run(folder, None if isinstance(model, str) else model, device, **functions)
+    require_same("seed", run.seed, run.seed if seed is None else seed)
+    for key, value in flatten(updated(run.model.settings, settings)).items():
+        require_same(key, run.settings[key], value)
+    same_triples = all(map(torch.equal, graph.splits().values(), run.graph.splits().values()))
+    same_names = (graph.entities, graph.relations) == (run.graph.entities, run.graph.relations)
+    if not (same_triples and same_names):
+        raise KgtutorError(f"Cannot resume {folder}: it was trained on other data.")
+    return run
+
+
+def finish(run: Run, folder: Path | None, progress: bool, on_epoch: EpochHook | None) -> None:
+    run.status, next_save = "running", 0.0
+    if folder is not None:
+        folder.mkdir(parents=True, exist_ok=True)  # fail now, not after an epoch
+    try:
+        for checkpoint in fit(run.model, run.graph, run.checkpoint, progress, on_epoch):
+            run.checkpoint = checkpoint
+            if folder is not None and (started := time.monotonic()) >= next_save:
+                run.save(folder, overwrite=True)
+                next_save = started + (time.monotonic() - started) / SAVING_SHARE
+    except KeyboardInterrupt as interrupt:
+        run.status = "interrupted"
+        folder = folder or cache_folder() / "interrupted" / f"{run.name}-{uuid4().hex[:8]}"
+        if run.checkpoint.history or not (folder / storage.MANIFEST).exists():
+            run.save(folder, overwrite=True)
+            interrupt.add_note(
+                f"Interrupted after {len(run.checkpoint.history)} epochs. To go on, train again "
+                f"with out={str(folder)!r} and resume=True (on the command line, --resume)."
+            )
+        raise
+    run.status, run.checkpoint = "finished", Checkpoint(history=run.checkpoint.history)
+    run.model.eval()
+    if folder is not None:
+        run.save(folder, overwrite=True)

@@ -1,0 +1,186 @@
+"""A trained model together with its graph: evaluate it, ask it, save it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from kgtutor.data import KnowledgeGraph
+from kgtutor.data.graph import NamedTriples
+from kgtutor.data.tables import Table
+from kgtutor.errors import KgtutorError
+from kgtutor.evaluation import Classification, Evaluation, Protocol, classify
+from kgtutor.evaluation.metrics import Ties
+from kgtutor.evaluation.ranking import MEMORY_BUDGET
+from kgtutor.models import Model, Scorer, build
+from kgtutor.models.settings import flatten
+from kgtutor.runs import storage
+from kgtutor.runs.prediction import Known, Prediction, Predictor
+from kgtutor.training import Checkpoint
+
+Folder = str | PathLike[str]
+# "running" is what a folder says while training goes on, and after the process was killed.
+Status = Literal["finished", "interrupted", "running"]
+CHECKPOINT_PARTS = ("weights", "best_weights", "optimizer", "random")
+
+
+def describe_setting(value: Any) -> Any:
+    """Code is never stored; a function is noted by its name."""
+    return (
+        {"function": getattr(value, "__name__", type(value).__name__)} if callable(value) else value
+    )
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    """What `kgtutor.train` and `kgtutor.load_run` return."""
+
+    name: str
+    model: Model
+    graph: KnowledgeGraph
+    seed: int
+    status: Status = "finished"
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)  # only its history, once finished
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return flatten(self.model.settings)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row an epoch: stage, epoch, loss, seconds so far, and any validation metrics."""
+        return pd.DataFrame(self.checkpoint.history)
+
+    @property
+    def seconds(self) -> float:
+        return self.checkpoint.history[-1]["seconds"] if self.checkpoint.history else 0.0
+
+    @property
+    def num_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.model.parameters())
+
+    @property
+    def caveat(self) -> str | None:
+        unfinished = None if self.status == "finished" else "UNFINISHED: training was interrupted."
+        return " ".join(filter(None, [self.model.caveat, unfinished])) or None
+
+    @torch.no_grad()
+    def scorer(self, facts: Tensor | None = None) -> Scorer:
+        """Encode the graph, with its auxiliary triples and any further `facts`."""
+        self.model.eval()
+        if not self.model.inductive or (facts is None and not self.graph.num_unseen):
+            return self.model.scorer()
+        facts = self.graph.auxiliary if facts is None else torch.cat([self.graph.auxiliary, facts])
+        return self.model.scorer(facts.to(self.model.device))
+
+    def require_inductive(self) -> None:
+        if not self.model.inductive:
+            raise KgtutorError(
+                f"{self.name} has no vector for an entity that it did not see in training. "
+                "Use 'lan', or 'transe' with unseen='average'."
+            )
+
+    def evaluate(
+        self,
+        split: str = "test",
+        *,
+        ties: Ties = "expected",
+        filtered: bool = True,
+        sample: int | None = None,
+        candidates: Sequence[str] | None = None,
+        baseline: bool = True,
+        memory: int = MEMORY_BUDGET,
+    ) -> Evaluation:
+        """Rank a split's answers, beside the frequency baseline.
+
+        `sample` limits the number of triples, and `memory` the bytes spent on scores at once.
+        """
+        graph, device = self.graph, self.model.device
+        ids = None if candidates is None else torch.tensor([*map(graph.entity_id, candidates)])
+        protocol = Protocol(
+            graph, split, filtered=filtered, sample=sample, candidates=ids, device=device
+        )
+        if protocol.asks_about_unseen:
+            self.require_inductive()
+        result = replace(protocol(self.scorer(), memory), name=self.name, caveat=self.caveat)
+        if baseline and self.name != "frequency":
+            counted = protocol(build("frequency", graph).to(device).scorer(), memory)
+            result = replace(result, baseline=replace(counted, name="frequency"))
+        return result.with_ties(ties)
+
+    def classify(self, split: Literal["valid", "test"] = "test") -> Classification:
+        """Tell true triples from false, with one threshold a relation."""
+        if (self.graph.held_out(split)[:, ::2] >= self.graph.num_seen).any():
+            self.require_inductive()
+        return classify(self.scorer(), self.graph, split, self.model.device, self.caveat)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self)
+
+    def predict(
+        self,
+        head: str | None = None,
+        relation: str | None = None,
+        tail: str | None = None,
+        *,
+        top: int = 10,
+        known: Known = "mark",
+        facts: NamedTriples | None = None,
+    ) -> Prediction:
+        """The best answers to (head, relation, ?) or (?, relation, tail).
+
+        Facts already in the graph are marked, or left out with known="hide". `facts` describe
+        an entity that the model has never seen, and need an inductive model.
+        """
+        return self._predictor.predict(head, relation, tail, top, known, facts)
+
+    def score(self, triples: NamedTriples) -> Table:
+        """The model's score for each named triple. Scores compare best within one query."""
+        return self._predictor.score(triples)
+
+    def nearest(self, entity: str, top: int = 10) -> Table:
+        """The entities whose vectors have the highest cosine similarity to this one's."""
+        return self._predictor.nearest(entity, top)
+
+    def embeddings(self) -> Table:
+        """One row of numbers for each entity, by name."""
+        return self._predictor.embeddings()
+
+    def save(self, folder: Folder, overwrite: bool = False) -> Path:
+        """Write all that is needed to predict and evaluate elsewhere, or to resume."""
+        folder = Path(folder).expanduser()
+        storage.refuse_to_clobber(folder, overwrite)
+        description = {
+            "status": self.status,
+            "model": self.name,
+            "seed": self.seed,
+            "caveat": self.model.caveat,
+            "settings": {name: describe_setting(value) for name, value in self.settings.items()},
+            "position": asdict(self.checkpoint.position),
+            "history": self.checkpoint.history,
+        }
+        tensors = {"weights": self.model.state_dict()}
+        if self.status != "finished":
+            tensors = {part: getattr(self.checkpoint, part) for part in CHECKPOINT_PARTS}
+        parts = {f"{part}.safetensors": storage.pack(each) for part, each in tensors.items()}
+        storage.write_run(folder, description, storage.pack_graph(self.graph) | parts)
+        return folder
+
+    def __repr__(self) -> str:
+        metric = self.model.settings.select_by
+        history = self.checkpoint.history
+        text = f"{self.name} on {self.graph.name}: {self.num_parameters:,} parameters"
+        text += f", {len(history)} epochs in {self.seconds:.1f} s"
+        last_stage = [row for row in history if row["stage"] == history[-1]["stage"]]
+        if scored := [row for row in last_stage if f"valid_{metric}" in row]:
+            best = max(scored, key=lambda row: row[f"valid_{metric}"])
+            label = "MRR" if metric == "mrr" else metric
+            text += f", validation {label} {best[f'valid_{metric}']:.3f} at epoch {best['epoch']}"
+        return f"{text}. {self.caveat}" if self.caveat else text

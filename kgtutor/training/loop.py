@@ -1,0 +1,120 @@
+"""The one training loop. It knows stages, and no model by name."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+
+from kgtutor.data import KnowledgeGraph
+from kgtutor.errors import KgtutorError
+from kgtutor.models import Model, Stage
+from kgtutor.training import checkpoint as state
+from kgtutor.training.checkpoint import Checkpoint, Position
+from kgtutor.training.validation import Validation
+
+VALIDATIONS_PER_STAGE = 20
+STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait, so it is done rarely
+
+# Called after each epoch with its row of the history; what it returns is added to that row.
+EpochHook = Callable[[Model, dict[str, Any]], dict[str, Any] | None]
+
+
+def fit(
+    model: Model,
+    graph: KnowledgeGraph,
+    resume: Checkpoint | None = None,
+    progress: bool = True,
+    on_epoch: EpochHook | None = None,
+) -> Iterator[Checkpoint]:
+    """Train, yielding a checkpoint after every epoch. The model ends with its best weights."""
+    stages = model.stages()
+    if not stages:
+        return
+    validate = Validation(model, graph)
+    last = resume or Checkpoint()
+    if last.weights:
+        model.load_state_dict(last.weights)
+        state.restore_random_state(last.random, model.device)
+    for stage in stages[last.position.stage :]:
+        with tqdm(desc=stage.name, total=stage.epochs, initial=last.position.epoch, unit="epoch",
+                  leave=False, disable=not progress) as bar:  # fmt: skip
+            start = last
+            for last in fit_stage(model, stage, validate, start, bar, on_epoch):
+                yield last
+        if last.best_weights:
+            model.load_state_dict(last.best_weights)
+        last = Checkpoint(Position(last.position.stage + 1), last.history)
+    model.eval()
+
+
+def fit_stage(
+    model: Model,
+    stage: Stage,
+    validate: Validation,
+    last: Checkpoint,
+    bar: tqdm,
+    on_epoch: EpochHook | None,
+) -> Iterator[Checkpoint]:
+    settings, position, best_weights = model.settings, last.position, last.best_weights
+    if position.epoch == 0 and stage.start:
+        with torch.no_grad():
+            stage.start()
+    if not stage.epochs:
+        return
+    optimizer = stage.optimizer()
+    rates = [group["lr"] for group in optimizer.param_groups]
+    if position.epoch:
+        state.restore_optimizer(optimizer, last.optimizer)
+    every = settings.validate_every or max(1, stage.epochs // VALIDATIONS_PER_STAGE)
+
+    while position.epoch < stage.epochs and position.stale < (settings.patience or math.inf):
+        started = time.perf_counter()
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate * (stage.lr_factor(position.epoch) if stage.lr_factor else 1)
+        loss = run_epoch(model, stage, optimizer, bar)
+        position = replace(position, epoch=position.epoch + 1)
+        row: dict[str, Any] = {"stage": stage.name, "epoch": position.epoch, "loss": loss}
+
+        if position.epoch % every == 0 or position.epoch == stage.epochs:
+            row |= validate(stage.scorer or model.scorer)
+        weights = state.copy_of(model.state_dict())
+        if (score := row.get(f"valid_{settings.select_by}")) is not None:
+            if position.best_score is None or score > position.best_score:
+                position = replace(position, best_epoch=position.epoch, best_score=score, stale=0)
+                best_weights = weights
+            else:
+                position = replace(position, stale=position.stale + 1)
+            bar.set_postfix({"loss": loss, f"valid {settings.select_by}": score}, refresh=False)
+        earlier = last.history[-1]["seconds"] if last.history else 0.0
+        row["seconds"] = earlier + time.perf_counter() - started
+        if on_epoch:
+            with torch.no_grad():
+                row |= on_epoch(model.eval(), row) or {}
+        bar.update()
+        moments, random = state.optimizer_state(optimizer), state.random_state(model.device)
+        last = Checkpoint(position, (*last.history, row), weights, best_weights, moments, random)
+        yield last
+
+
+def run_epoch(model: Model, stage: Stage, optimizer: torch.optim.Optimizer, bar: tqdm) -> float:
+    """One pass over the stage's batches. Returns the mean loss."""
+    model.train()
+    total, steps = torch.zeros((), device=model.device), 0
+    with torch.enable_grad(), torch.sparse.check_sparse_tensor_invariants(False):
+        for steps, batch in enumerate(stage.batches(), start=1):
+            loss = stage.loss(batch)
+            loss.backward()
+            optimizer.step()
+            model.zero_grad()
+            total += loss.detach()
+            if steps % STEPS_BETWEEN_CHECKS == 0:
+                bar.set_description(f"{stage.name}, step {steps}")
+                if not total.isfinite():
+                    break
+    if not math.isfinite(mean := total.item() / max(steps, 1)):
+        raise KgtutorError(f"Training diverged: the {stage.name} loss became {mean}. Lower lr.")
+    return mean
