@@ -1,0 +1,3 @@
+from kgtutor.cli import main
+
+main()

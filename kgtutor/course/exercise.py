@@ -1,0 +1,95 @@
+"""An exercise: its answer, its cases, its hints and the mistakes that it can name."""
+
+import runpy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from inspect import cleandoc
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+
+from kgtutor.errors import unknown
+from kgtutor.paths import book_folder
+from kgtutor.training import seeded
+
+Function = Callable[..., Any]
+Case = tuple[Any, ...]
+RANDOM_SIZES = (1, 2, 2, 3, 3, 4, 5, 6, 8, 12)
+
+
+@dataclass(eq=False)
+class Exercise:
+    """`solution` is the answer, and gives the exercise its name. It may be the library's own."""
+
+    solution: Function
+    _: KW_ONLY
+    title: str
+    explanation: str  # Markdown, shown with the solution
+    hints: Sequence[str] = ()
+    examples: Sequence[Case] = ()  # hand-made arguments, smallest first; edge cases go here
+    random_case: Callable[[int], Case] | None = None  # size -> arguments, from torch's generator
+    kind: Literal["implement", "vectorise", "debug", "predict"] = "implement"
+    difficulty: Literal[1, 2, 3] = 1
+    minutes: int = 5
+    lines: int = 3
+    core: bool = False
+    needs_dgl: bool = False
+    gradients: bool = False  # compare the gradients by every float argument too
+    tolerance: float = 1e-4
+    # Where many outputs are right: (output, *arguments) -> the properties to compare instead
+    properties: Function | None = None
+    starter: Function | None = None  # the faulty or slow code that the reader is handed
+    mistakes: list[tuple[Function, str]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.explanation = cleandoc(self.explanation)
+
+    @property
+    def name(self) -> str:
+        return self.solution.__name__
+
+    @property
+    def card(self) -> str:
+        """The line under the exercise's heading in its chapter."""
+        parts = [
+            "**core**" if self.core else "optional, needs DGL" if self.needs_dgl else "",
+            {"debug": "find the bug", "predict": "predict, then run"}.get(self.kind, self.kind),
+            "★" * self.difficulty + "☆" * (3 - self.difficulty),
+            f"{self.minutes} min",
+            f"about {self.lines} line{'s' * (self.lines > 1)}",
+        ]
+        return " · ".join(filter(None, parts))
+
+    def mistake(self, message: str) -> Callable[[Function], Function]:
+        """Decorate a typical wrong answer. Whoever matches its output is told `message`."""
+
+        def register(wrong: Function) -> Function:
+            self.mistakes.append((wrong, message))
+            return wrong
+
+        return register
+
+    def cases(self, seed: int = 0) -> Iterator[Case]:
+        """The examples, then random cases of growing size."""
+        yield from self.examples or ([] if self.random_case else [()])
+        for index, size in enumerate(RANDOM_SIZES if self.random_case else ()):
+            yield self.case_of_size(size, seed * len(RANDOM_SIZES) + index)
+
+    def case_of_size(self, size: int, seed: int = 0) -> Case:
+        assert self.random_case
+        with seeded(seed, torch.device("cpu")):
+            return self.random_case(size)
+
+
+def solution_files() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(book_folder("solutions").glob("*.py"))}
+
+
+def load_exercises(source: str | Path) -> dict[str, Exercise]:
+    """The exercises of a chapter, by its name, or of any Python file, by its path."""
+    path = solution_files().get(str(source), Path(source))
+    if not path.is_file():
+        raise unknown("chapter or exercise file", str(source), solution_files())
+    defined = runpy.run_path(str(path), run_name=f"solutions.{path.stem}").values()
+    return {each.name: each for each in defined if isinstance(each, Exercise)}

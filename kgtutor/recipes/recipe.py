@@ -1,0 +1,85 @@
+"""A recipe: a small TOML file that says which runs make up an experiment."""
+
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any, Literal
+
+from kgtutor.errors import KgtutorError, unknown
+
+CATALOG = Path(__file__).parent / "catalog"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of a recipe."""
+
+    variant: str
+    model: str
+    seed: int
+    settings: dict[str, Any]
+    point: dict[str, Any]  # the values that the grid and the tuning gave it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    name: str
+    description: str
+    dataset: str
+    model: str
+    task: Literal["ranking", "classification"] = "ranking"
+    seeds: list[int] = field(default_factory=lambda: [0])
+    settings: dict[str, Any] = field(default_factory=dict)
+    # label -> further settings; "model" picks another model, and "tune" its own search
+    variants: dict[str, dict[str, Any]] = field(default_factory=dict)
+    grid: dict[str, list[Any]] = field(default_factory=dict)  # every combination is reported
+    # Every combination runs with the first seed; the best on validation runs with the others.
+    tune: dict[str, list[Any]] = field(default_factory=dict)
+
+    def searches(self) -> Iterator[list[Trial]]:
+        """For each reported result, the trials with the first seed that compete to give it."""
+        for label, variant in (self.variants or {self.model: {}}).items():
+            own = dict(variant)
+            model, tune = own.pop("model", self.model), own.pop("tune", self.tune)
+            for point in combinations(self.grid):
+                points = [point | tuned for tuned in combinations(tune)]
+                yield [
+                    Trial(label, model, self.seeds[0], self.settings | own | each, each)
+                    for each in points
+                ]
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """What a record must have been made from, to count as this recipe's."""
+        return {
+            key: value for key, value in vars(self).items() if key not in ("name", "description")
+        }
+
+
+def combinations(grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in CATALOG.glob("*.toml"))
+
+
+def load_recipe(source: str | Path) -> Recipe:
+    """A recipe of the catalogue, by name, or your own, by path."""
+    path = CATALOG / f"{source}.toml" if source in recipe_names() else Path(source)
+    if not path.is_file():
+        raise unknown("recipe", str(source), recipe_names())
+    try:
+        recipe = Recipe(name=path.stem, **tomllib.loads(path.read_text("utf-8-sig")))
+    except (TypeError, ValueError) as error:
+        raise KgtutorError(f"{path} is not a recipe: {error}.") from error
+    lists = [recipe.seeds, *recipe.grid.values(), *recipe.tune.values()]
+    if not all(isinstance(values, list) and values for values in lists):
+        raise KgtutorError(
+            f"In {path}, seeds and each entry of grid and tune must list some values."
+        )
+    if recipe.task not in ("ranking", "classification"):
+        raise unknown("task", recipe.task, ("ranking", "classification"))
+    return recipe

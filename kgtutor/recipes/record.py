@@ -1,0 +1,141 @@
+"""A record: what happened when a recipe was really run."""
+
+import json
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kgtutor.data.tables import Table
+from kgtutor.paths import write_atomically
+from kgtutor.recipes.recipe import Recipe, load_recipe, recipe_names
+
+RECORDS = Path(__file__).parent / "records"
+
+
+@dataclass(frozen=True, repr=False)
+class Record:
+    """`data` is None, and every table is empty, if the recipe has not been run."""
+
+    recipe: Recipe
+    data: dict[str, Any] | None = None
+
+    def __bool__(self) -> bool:
+        return self.data is not None
+
+    @property
+    def metric(self) -> str:
+        return "mrr" if self.recipe.task == "ranking" else "accuracy"
+
+    @property
+    def _runs(self) -> list[dict[str, Any]]:
+        return self.data["trials"] if self.data else []
+
+    def trials(self) -> Table:
+        """A row a run. Those that lost the tuning have validation metrics, and none for test."""
+        rows = [
+            {"variant": run["variant"], **run["point"], "seed": run["seed"]}
+            | {f"valid_{name}": value for name, value in run["valid"].items()}
+            | run.get("test", {})
+            | {name: run[name] for name in ("parameters", "seconds")}
+            for run in self._runs
+        ]
+        return Table(rows).with_caveat(self.caveat)
+
+    def summary(self) -> Table:
+        """Test metrics by variant and grid point: means over seeds, and the main one's `std`."""
+        if not self:
+            return Table()
+        tested = self.trials().dropna(subset=self.metric)
+        grouped = tested.groupby(["variant", *self.recipe.grid], sort=False)
+        metrics = list(next(run["test"] for run in self._runs if "test" in run))
+        tuned = [key for key in tested if any(key in run["point"] for run in self._runs)]
+        tuned = [key for key in tuned if key not in self.recipe.grid]
+        table = grouped[tuned].first().join(grouped[[*metrics, "parameters", "seconds"]].mean())
+        table.insert(len(tuned) + 1, "std", grouped[self.metric].std())
+        return Table(table.assign(seeds=grouped.size())).with_caveat(self.caveat)
+
+    def _tested(self, variant: str | None, point: dict[str, Any]) -> list[dict[str, Any]]:
+        tested = [run for run in self._runs if "test" in run and variant in (None, run["variant"])]
+        return [run for run in tested if point.items() <= run["point"].items()]
+
+    def history(self, variant: str | None = None, **point: Any) -> pd.DataFrame:
+        """The learning curve of the first seed: its validated epochs, indexed as in a run's."""
+        runs = self._tested(variant, point)
+        return pd.DataFrame(runs[0]["curve"]).set_index("index") if runs else pd.DataFrame()
+
+    def by_degree(self, variant: str | None = None, **point: Any) -> Table:
+        """Test metrics by the answer's degree, as means over seeds."""
+        tables = [pd.DataFrame(run["by_degree"]) for run in self._tested(variant, point)]
+        return Table(pd.concat(tables).groupby("degree", sort=False).mean() if tables else None)
+
+    @property
+    def caveat(self) -> str | None:
+        marked = {run["variant"]: run["caveat"] for run in self._runs if run["caveat"]}
+        return " ".join(f"{variant}: {text}" for variant, text in marked.items()) or None
+
+    @property
+    def provenance(self) -> str:
+        command = f"kgtutor reproduce {self.recipe.name}"
+        if not self.data:
+            return f"Not run. To run it: {command}"
+        seeds, hardware = len(self.recipe.seeds), self.data["hardware"]
+        return (
+            f"Recorded on {self.recipe.dataset}, {seeds} seed{'s' * (seeds > 1)}, "
+            f"{hardware['processor']}. To repeat it: {command}"
+        )
+
+    def _rounded(self) -> Table:
+        table = self.summary().dropna(axis=1, how="all").round(3).round({"mr": 1, "seconds": 1})
+        return table.drop(columns=["parameters", "seconds", "seeds"])
+
+    def __repr__(self) -> str:
+        return (
+            f"{self._rounded().to_string()}\n{self.caveat or ''}\n{self.provenance}".replace(
+                "\n\n", "\n"
+            )
+            if self
+            else self.provenance
+        )
+
+    def _repr_html_(self) -> str:
+        table = self._rounded().fillna("")._repr_html_() if self else ""
+        return f"{table}<p><small>{escape(self.provenance)}</small></p>"
+
+    def save(self, folder: Path) -> Path:
+        """JSON, with a line for each trial."""
+        assert self.data
+        header = json.dumps({key: value for key, value in self.data.items() if key != "trials"})
+        trials = ",\n".join(json.dumps(run) for run in self._runs)
+        path = folder / f"{self.recipe.name}.json"
+        write_atomically(path, f'{header[:-1]}, "trials": [\n{trials}\n]}}\n'.encode())
+        return path
+
+
+def load_record(source: str | Path | Recipe) -> Record:
+    """A recipe's record. One made before the recipe was changed does not count."""
+    recipe = source if isinstance(source, Recipe) else load_recipe(source)
+    path = RECORDS / f"{recipe.name}.json"
+    data = json.loads(path.read_bytes()) if path.exists() else None
+    return Record(recipe, data if data and data["recipe"] == recipe.definition else None)
+
+
+def catalogue() -> list[dict[str, Any]]:
+    """Every recipe, with its first result if it has been run."""
+    rows = []
+    for record in map(load_record, recipe_names()):
+        recipe, data = record.recipe, record.data or {}
+        rows.append(
+            {
+                "recipe": recipe.name,
+                "model": recipe.model,
+                "dataset": recipe.dataset,
+                "device": data.get("device"),
+                "seconds": data.get("seconds"),
+                record.metric: float(record.summary()[record.metric].iloc[0]) if record else None,
+                "status": "recorded" if record else "not run",
+            }
+        )
+    return rows

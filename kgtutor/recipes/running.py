@@ -1,0 +1,127 @@
+"""Running a recipe, from wherever it last stopped, and comparing the result with its record."""
+
+import json
+import shutil
+from dataclasses import asdict, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+
+from kgtutor.data import KnowledgeGraph, load
+from kgtutor.data.tables import Table
+from kgtutor.paths import write_atomically
+from kgtutor.recipes.environment import environment
+from kgtutor.recipes.recipe import Recipe, Trial, load_recipe
+from kgtutor.recipes.record import Record, load_record
+from kgtutor.runs import Run, train
+from kgtutor.runs.storage import digest
+from kgtutor.training import choose_device
+
+
+def reproduce(
+    source: str | Path,
+    out: str | Path | None = None,
+    device: str | None = None,
+    progress: bool = True,
+) -> Record:
+    """Run a recipe in the folder `out` (by default runs/NAME), and leave its record there.
+
+    Each trial is kept there too, as a saved run, so a second call goes on where the first stopped.
+    """
+    recipe, chosen = load_recipe(source), choose_device(device)
+    folder = Path("runs", recipe.name) if out is None else Path(out)
+    bench = Bench(recipe, load(recipe.dataset), folder, chosen, progress)
+    made_with, trials = environment(chosen), []
+    for search in tqdm(list(recipe.searches()), recipe.name, leave=False, disable=not progress):
+        tuning = [bench.result(trial, test=False) for trial in search]
+        best = max(range(len(search)), key=lambda index: tuning[index]["valid"][bench.metric])
+        trials += [each for index, each in enumerate(tuning) if index != best]
+        trials += [
+            bench.result(replace(search[best], seed=seed), test=True) for seed in recipe.seeds
+        ]
+        for loser in search[:best] + search[best + 1 :]:
+            shutil.rmtree(bench.folder_of(loser), ignore_errors=True)
+    seconds = round(sum(trial["seconds"] for trial in trials), 1)
+    data = {"recipe": recipe.definition, "date": date.today().isoformat(), "seconds": seconds}
+    record = Record(recipe, data | made_with | {"trials": trials})
+    record.save(folder)
+    return record
+
+
+class Bench:
+    """Runs trials, and remembers on disk those that have finished."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        graph: KnowledgeGraph,
+        folder: Path,
+        device: torch.device,
+        progress: bool,
+    ) -> None:
+        self.recipe, self.graph, self.folder = recipe, graph, folder
+        self.device, self.progress = device, progress
+        self.metric = Record(recipe).metric
+
+    def folder_of(self, trial: Trial) -> Path:
+        identity = json.dumps(
+            [self.recipe.dataset, self.recipe.task, asdict(trial)], sort_keys=True
+        )
+        return self.folder / f"{trial.model}-seed{trial.seed}-{digest(identity.encode())[:8]}"
+
+    def result(self, trial: Trial, test: bool) -> dict[str, Any]:
+        folder = self.folder_of(trial)
+        saved = folder.with_name(f"{folder.name}-{'test' if test else 'valid'}.json")
+        if not saved.exists():
+            settings = dict(trial.settings)
+            run = train(
+                trial.model, self.graph, seed=trial.seed, device=self.device, out=folder,
+                resume=True, progress=self.progress, **settings,
+            )  # fmt: skip
+            measured = {"variant": trial.variant, "point": trial.point, "seed": trial.seed}
+            write_atomically(
+                saved, json.dumps(rounded(measured | self.measure(run, test))).encode()
+            )
+        return json.loads(saved.read_bytes())
+
+    def measure(self, run: Run, test: bool) -> dict[str, Any]:
+        measured: dict[str, Any] = {"parameters": run.num_parameters, "seconds": run.seconds}
+        measured["caveat"] = run.caveat
+        if self.recipe.task == "classification":
+            measured["valid"] = {"accuracy": run.classify("valid").accuracy}
+        else:
+            sample = run.model.settings.valid_size
+            measured["valid"] = {"mrr": run.evaluate("valid", sample=sample, baseline=False).mrr}
+        if not test:
+            return measured
+
+        if self.recipe.task == "classification":
+            verdicts = run.classify()
+            measured |= {"test": {"accuracy": verdicts.accuracy}, "protocol": verdicts.protocol}
+        else:
+            ranking = run.evaluate(baseline=False)
+            by_degree = ranking.by("degree")[["mrr", "hits@10", "queries"]].reset_index()
+            measured |= {"test": ranking.metrics, "protocol": ranking.protocol}
+            measured["by_degree"] = by_degree.to_dict("list")
+        curve = run.history.dropna().reset_index()
+        return measured | {"curve": curve.to_dict("list")}
+
+
+def rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: rounded(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [rounded(each) for each in value]
+    return float(f"{value:.5g}") if isinstance(value, float) else value
+
+
+def against_record(fresh: Record) -> Table:
+    """A new run's main metric beside the recorded one."""
+    table, recorded = fresh.summary()[[fresh.metric]], load_record(fresh.recipe)
+    if not recorded:
+        return table.assign(recorded="not run")
+    table["recorded"] = recorded.summary()[fresh.metric]
+    return table.assign(difference=table[fresh.metric] - table["recorded"])

@@ -1,0 +1,26 @@
+"""Figures and widgets. The general ones are here; each chapter's own have a module."""
+
+from kgtutor.viz.charts import bars, heatmap, learning_curves, lines
+from kgtutor.viz.diagrams import draw_graph
+from kgtutor.viz.labels import label_points
+from kgtutor.viz.style import Plot, figure, plain, use_style
+from kgtutor.viz.widgets import choice, explore, several, slider, text, toggle
+
+__all__ = [
+    "Plot",
+    "bars",
+    "choice",
+    "draw_graph",
+    "explore",
+    "figure",
+    "heatmap",
+    "label_points",
+    "learning_curves",
+    "lines",
+    "plain",
+    "several",
+    "slider",
+    "text",
+    "toggle",
+    "use_style",
+]

@@ -1,0 +1,119 @@
+"""Boxes and arrows, and small graphs with named nodes."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.patches import FancyArrowPatch
+from matplotlib.text import Text
+
+from kgtutor.viz.charts import canvas
+from kgtutor.viz.style import BLUE, GREY, INK, RED, WIDTH, Plot, figure, plain
+
+Triple = Sequence[str]
+
+
+def tint(colour: str, strength: float = 0.16) -> tuple[float, ...]:
+    return tuple(1 - strength * (1 - part) for part in to_rgb(colour))
+
+
+def blank(height: float) -> tuple[Plot, Axes]:
+    """A page for a diagram, measured in inches: x from 0 to 8, y from 0 to `height`."""
+    plot, ax = figure(height=height)
+    ax.set(xlim=(0, WIDTH), ylim=(0, height))
+    ax.set_axis_off()
+    return plot, ax
+
+
+def box(ax: Axes, x: float, y: float, text: str, colour: str = BLUE, size: float = 9.5) -> Text:
+    """Text, which may hold maths, in a rounded box."""
+    frame = {"boxstyle": "round,pad=0.4", "fc": tint(colour), "ec": colour, "lw": 1.2}
+    return ax.text(x, y, text, ha="center", va="center", size=size, color=INK, bbox=frame, zorder=3)
+
+
+def arrow(
+    ax: Axes, start: Text, end: Text, label: str = "", bend: float = 0.0, **style: Any
+) -> None:
+    """An arrow from one box's edge to another's. `style` is Matplotlib's: color, ls, lw..."""
+    a, b = np.array(start.get_position(), float), np.array(end.get_position(), float)
+    style = {"color": GREY, "lw": 1.3, "arrowstyle": "-|>", "zorder": 2, **style}
+    patches: dict[str, Any] = {"patchA": start.get_bbox_patch(), "patchB": end.get_bbox_patch()}
+    curve = f"arc3,rad={bend}"
+    ax.add_artist(
+        FancyArrowPatch(
+            tuple(a), tuple(b), connectionstyle=curve, mutation_scale=12, **patches, **style
+        )
+    )
+    # A box learns its size only when drawn, which is after the arrows that lie under it.
+    for each in (start, end):
+        ax.add_artist(_Measure(each))
+    if label:
+        pixels = ax.transData.transform([a, b])
+        dx, dy = pixels[1] - pixels[0]
+        x, y = ax.transData.inverted().transform(pixels.mean(0) + bend / 2 * np.array([dy, -dx]))
+        colour = "#555555" if style["color"] == GREY else style["color"]
+        backing = {"fc": "white", "ec": "none", "pad": 1}
+        ax.text(
+            x, y, label, ha="center", va="center", size=8, color=colour, bbox=backing, zorder=2.5
+        )
+
+
+class _Measure(Artist):
+    zorder = 0
+
+    def __init__(self, text: Text) -> None:
+        super().__init__()
+        self.text = text
+
+    def draw(self, renderer: Any) -> None:
+        self.text.update_bbox_position_size(renderer)
+
+
+def draw_graph(
+    triples: Iterable[Triple],
+    title: str = "",
+    *,
+    missing: Iterable[Triple] = (),
+    highlight: Collection[str] | Mapping[str, str] = (),
+    positions: Mapping[str, Sequence[float]] | None = None,
+    height: float = 4.0,
+    ax: Axes | None = None,
+) -> Plot:
+    """Up to about 15 named nodes. `missing` edges are dashed, with a question mark.
+
+    `highlight` names nodes to stand out, or maps names to colours. Give `positions` for a figure
+    that must look just so.
+    """
+    labels: dict[tuple[str, str, bool], list[str]] = defaultdict(list)
+    for dashed, edges in ((False, triples), (True, missing)):
+        for head, relation, tail in edges:
+            labels[head, tail, dashed].append(plain(relation) + "?" * dashed)
+    positions = positions or nx.kamada_kawai_layout(nx.Graph([key[:2] for key in labels]))
+    plot, ax = canvas(ax, height)
+    ax.update_datalim(list(positions.values()))
+    ax.margins(0.13, 0.11)
+    ax.autoscale_view()
+    ax.set_title(title)
+    ax.set_axis_off()
+    colours = highlight if isinstance(highlight, Mapping) else dict.fromkeys(highlight, RED)
+    boxes = {
+        name: box(ax, x, y, plain(textwrap.fill(name, 16)), colours.get(name, BLUE), size=9)
+        for name, (x, y) in positions.items()
+    }
+    for (head, tail, dashed), names in labels.items():
+        style: dict[str, Any] = {"color": RED, "ls": "--"} if dashed else {}
+        if labels.get((tail, head, dashed)) == names:  # a symmetric fact: one two-way arrow
+            if head > tail:
+                continue
+            style["arrowstyle"], parallel = "<|-|>", (head, tail, not dashed) in labels
+        else:
+            parallel = sum({head, tail} == set(key[:2]) for key in labels) > 1
+        bend = parallel * (0.45 if dashed and (head, tail, False) in labels else 0.2)
+        arrow(ax, boxes[head], boxes[tail], "\n".join(names), bend, **style)
+    return plot

@@ -1,0 +1,64 @@
+"""Work on the book's chapters.
+
+python tools/chapters.py sync [CHAPTER.py...]      write each notebook from its .py
+python tools/chapters.py run CHAPTER.py FOLDER     execute it, and put in FOLDER the notebook,
+                                                   its text (chapter.md) and its figures
+"""
+
+import base64
+import sys
+import time
+from pathlib import Path
+
+import jupytext
+import nbformat
+from nbclient import NotebookClient
+
+CHAPTERS = Path(__file__).parent.parent / "chapters"
+KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+
+
+def notebook_of(source: Path) -> nbformat.NotebookNode:
+    notebook = jupytext.reads(source.read_text("utf-8"), fmt="py:percent")
+    notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
+    for number, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{number}"
+        cell.metadata = {key: value for key, value in cell.metadata.items() if key == "tags"}
+    return nbformat.from_dict(notebook)
+
+
+def sync(*sources: str) -> None:
+    for source in map(Path, sources) if sources else sorted(CHAPTERS.glob("*.py")):
+        text = nbformat.writes(notebook_of(source)) + "\n"
+        source.with_suffix(".ipynb").write_text(text, "utf-8", newline="\n")
+
+
+def run(source: str, folder: str) -> None:
+    out, notebook = Path(folder), notebook_of(Path(source))
+    out.mkdir(parents=True, exist_ok=True)
+    started = time.perf_counter()
+    NotebookClient(notebook, allow_errors=True, resources={"metadata": {"path": out}}).execute()
+    print(f"Ran in {time.perf_counter() - started:.0f} s")
+    nbformat.write(notebook, out / "chapter.ipynb")
+
+    parts, figures = [], 0
+    for cell in notebook.cells:
+        parts.append(cell.source if cell.cell_type == "markdown" else f"```\n{cell.source}\n```")
+        for output in cell.get("outputs", []):
+            data = output.get("data", {})
+            text = output.get("text") or data.get("text/plain", "")
+            if "image/png" in data:
+                figures += 1
+                text = f"figure-{figures:02}.png"
+                (out / text).write_bytes(base64.b64decode(data["image/png"]))
+            if output.output_type == "error":
+                text = f"{output.ename}: {output.evalue}"
+            if output.output_type == "error" or "does not hold" in text or "Warning" in text:
+                print(f"{cell.source[:200]}\n  -> {text}")
+            if "application/vnd.jupyter.widget-view+json" not in data:
+                parts.append(f"OUTPUT: {text}")
+    (out / "chapter.md").write_text("\n\n".join(parts), "utf-8")
+
+
+if __name__ == "__main__":
+    {"sync": sync, "run": run}[sys.argv[1]](*sys.argv[2:])
