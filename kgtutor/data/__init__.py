@@ -2,6 +2,7 @@
 
 from kgtutor.data.answers import KnownAnswers, QueryBatch
 from kgtutor.data.graph import KnowledgeGraph, with_reciprocals
+from kgtutor.data.inductive import inductive_split
 from kgtutor.data.loading import load
 from kgtutor.data.names import Names
 from kgtutor.data.splits import split
@@ -11,6 +12,7 @@ __all__ = [
     "KnownAnswers",
     "Names",
     "QueryBatch",
+    "inductive_split",
     "load",
     "split",
     "with_reciprocals",

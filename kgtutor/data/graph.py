@@ -115,6 +115,11 @@ class KnowledgeGraph:
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, Tensor)}
 
+    def split_named(self, name: str) -> Tensor:
+        if name not in self.splits():
+            raise unknown("split", name, self.splits())
+        return getattr(self, name)
+
     def replace(self, **changes: Any) -> Self:
         return replace(self, **changes)
 
@@ -164,11 +169,9 @@ class KnowledgeGraph:
         """Triples by name: a tensor of ids, or a split such as "test" or "attributes"."""
         vocabularies = [self.entities, self.relations, self.entities]
         if isinstance(triples, str):
-            if triples not in self.splits():
-                raise unknown("split", triples, self.splits())
             if triples == "attributes":
                 vocabularies = [self.entities, self.attribute_types, self.attribute_values]
-            triples = self.splits()[triples]
+            triples = self.split_named(triples)
         columns = zip(COLUMNS, vocabularies, triples.T, strict=True)
         return Table({column: names.of(ids) for column, names, ids in columns})
 

@@ -14,10 +14,10 @@ FEWEST_HELD_OUT = 10  # with fewer triples than this in a split, a score is only
 
 def shuffled_order(keys: Tensor, seed: int) -> Tensor:
     """A shuffle by hash (SplitMix64), which is the same on every platform and version."""
-    bits = keys.numpy().astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    bits = keys.cpu().numpy().astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-    return torch.from_numpy(np.argsort(bits ^ (bits >> 31), kind="stable"))
+    return torch.from_numpy(np.argsort(bits ^ (bits >> 31), kind="stable")).to(keys.device)
 
 
 def pair_keys(triples: Tensor, num_entities: int) -> Tensor:

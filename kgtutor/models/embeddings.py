@@ -19,8 +19,6 @@ from kgtutor.models.samplers import SAMPLERS
 from kgtutor.models.scoring import SCORING_FUNCTIONS, squared_moduli
 from kgtutor.models.settings import Function, Positive, Settings, Size, Weight
 
-ANSWERS_PER_ROW = 16
-
 
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingSettings(Settings):
@@ -137,7 +135,7 @@ class Embeddings(Model):
 
     def batches(self) -> Iterable[QueryBatch | Tensor]:
         if self.settings.loss == "softmax" and self.settings.reciprocal:
-            return self.known.batches(self.settings.batch_size, ANSWERS_PER_ROW)
+            return self.known.batches(self.settings.batch_size, budgets.ANSWERS_PER_ROW)
         return self.triple_batches()
 
     def loss(self, batch: QueryBatch | Tensor) -> Tensor:
@@ -161,7 +159,9 @@ class Embeddings(Model):
             loss = self.softmax_fit(batch, query, positive, rivals)
         else:
             negative = self.scoring.compare(query[:, None], rivals)  # [B, K]
-            loss = self.sampled_fit(positive, negative)
+            margin = self.settings.margin
+            shift = margin * bool(self.scoring.norm)
+            loss = losses.sampled_loss(self.settings.loss, positive, negative, margin, shift)
         if self.settings.relation_weight:
             loss = loss + self.settings.relation_weight * self.relation_fit(
                 batch, given, t, backward
@@ -207,14 +207,6 @@ class Embeddings(Model):
         each = losses.cross_entropies(positive, rows(log_total, batch.row), coverage)
         weights = self.answer_weights[batch.answer]
         return (weights * each).sum() / weights.sum()
-
-    def sampled_fit(self, positive: Tensor, negative: Tensor) -> Tensor:
-        if callable(self.settings.loss):
-            return self.settings.loss(positive, negative)
-        if self.settings.loss == "margin":
-            return losses.margin_loss(positive, negative, self.settings.margin)
-        shift = self.settings.margin if self.scoring.norm else 0.0  # minus a distance is never > 0
-        return losses.logistic_loss(positive + shift, negative + shift)
 
     def relation_fit(self, batch: QueryBatch, given: Tensor, t: Tensor, backward: bool) -> Tensor:
         """-log P(r | h, t) (Chen et al. 2021). The score is linear in r, with slope t conj(h)."""
@@ -282,7 +274,7 @@ class Embeddings(Model):
         """Each unseen entity as the mean of its neighbours' h + r or t - r. A zero row ends it."""
         edges = with_reciprocals(facts, self.num_relations)
         edges = edges[(edges[:, 0] < self.num_entities) & (edges[:, 2] >= self.num_entities)]
-        steps = self.relations
+        steps: Tensor = self.relations
         if not self.settings.reciprocal:
             steps = torch.cat([steps, -steps])
         guesses = rows(seen, edges[:, 0]) + rows(steps, edges[:, 1])

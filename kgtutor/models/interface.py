@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from kgtutor.data import KnowledgeGraph, KnownAnswers
 from kgtutor.models import settings
+from kgtutor.models.settings import flatten
 
 
 class Scorer:
@@ -69,6 +70,8 @@ class Model(nn.Module):
         super().__init__()
         self.graph, self.settings = graph, settings
         self.num_entities, self.num_relations = graph.num_entities, graph.num_relations
+        for value in flatten(settings).values():
+            self.caveat = getattr(value, "caveat", self.caveat)
         self.known = KnownAnswers(graph.train, graph.num_entities, graph.num_relations)
         self.register_buffer("train_triples", graph.train, persistent=False)
 

@@ -124,3 +124,116 @@ def adagrad(parameters: Iterable[Tensor], lr: float, sparse: bool = False) -> to
 
 def adam(parameters: Iterable[Tensor], lr: float, decay: float = 0.0) -> torch.optim.Optimizer:
     return torch.optim.Adam(list(parameters), lr, weight_decay=decay, fused=True)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
+        ctx.save_for_backward(*(factors := (inputs.to(dtype), weight.to(dtype))))
+        return inner_products(*factors).to(inputs.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = ctx.saved_tensors
+        slope = upstream.to(inputs.dtype)
+        by_weight = (
+            slope.T @ inputs if slope.dtype == torch.bfloat16 else inner_products(slope.T, inputs.T)
+        )
+        return (
+            inner_products(slope, weight.T).to(upstream.dtype),
+            by_weight.to(upstream.dtype),
+            None,
+        )
+
+
+def linear(inputs: Tensor, weight: Tensor, precision: Precision = "auto") -> Tensor:
+    """inputs @ weight.T, in low precision only while training. [B, m], [n, m] -> [B, n]"""
+    if not torch.is_grad_enabled() or inputs.numel() * len(weight) < SMALL_PRODUCT:
+        return inner_products(inputs, weight)
+    return _Linear.apply(inputs, weight, product_dtype(precision, inputs))
+
+
+def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
+    """Dropout. On a CPU drawing the mask is the cost, so one 64-bit draw serves four values."""
+    if not (training and rate and values.is_cpu):
+        return F.dropout(values, rate, training)
+    draws = values.new_empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    bits = draws.view(torch.int16)[: values.numel()].view(values.shape)
+    mask = bits.to(values.dtype).ge_(rate * 2**16 - 2**15).mul_(1 / (1 - rate))
+    return values * mask
+
+
+def _edge_blocks(count: int, like: Tensor) -> list[slice]:
+    """Ranges of edges whose vectors fit in a CPU's cache."""
+    step = max(1, (CPU_BLOCK // 16 if like.is_cpu else 16 * CPU_BLOCK) // like.shape[-1])
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+class _SigmoidReadout(torch.autograd.Function):
+    """u . sigmoid(keys[key] + probes[probe]), in blocks; going back makes the sigmoids again."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
+        ctx.save_for_backward(*inputs)
+        keys, key, probes, probe, u = inputs
+        logits = keys.new_empty(len(key))
+        for block in _edge_blocks(len(key), keys):
+            hidden = rows(keys, key[block]).add_(rows(probes, probe[block])).sigmoid_()
+            torch.mv(hidden, u, out=logits[block])
+        return logits
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        keys, key, probes, probe, u = ctx.saved_tensors
+        by_keys, by_probes, by_u = map(torch.zeros_like, (keys, probes, u))
+        for block in _edge_blocks(len(key), keys):
+            hidden = rows(keys, key[block]).add_(rows(probes, probe[block])).sigmoid_()
+            by_u.addmv_(hidden.T, upstream[block])
+            slope = hidden.addcmul_(hidden, hidden, value=-1).mul_(upstream[block, None])
+            by_keys.index_add_(0, key[block], slope)
+            by_probes.index_add_(0, probe[block], slope)
+        return by_keys.mul_(u), None, by_probes.mul_(u), None, by_u
+
+
+def sigmoid_readout(keys: Tensor, key: Tensor, probes: Tensor, probe: Tensor, u: Tensor) -> Tensor:
+    """u . sigmoid(keys[key[e]] + probes[probe[e]]) for each edge e; one probe may serve all."""
+    if len(probes) == 1:
+        every = torch.arange(len(keys), device=keys.device)
+        return rows(_SigmoidReadout.apply(keys, every, probes, torch.zeros_like(every), u), key)
+    return _SigmoidReadout.apply(keys, key, probes, probe, u)
+
+
+def round_up(ids: Tensor) -> Tensor:
+    """Pad with id 0 to one of a few lengths: oneDNN compiles, and keeps, code for each shape."""
+    step = 1 << max(6, len(ids).bit_length() - 4)
+    return F.pad(ids, (0, -len(ids) % step))
+
+
+class _RowDistances(torch.autograd.Function):
+    """Keeps only the sign of each difference for the backward pass, in a quarter of the space."""
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, table: Tensor, ids: Tensor) -> Tensor:
+        result, ctx.signs = queries.new_empty(ids.shape), []
+        ctx.blocks = _edge_blocks(len(ids), queries.new_empty(0, ids.shape[1] * table.shape[1]))
+        for block in ctx.blocks:
+            difference = rows(table, ids[block]).sub_(queries[block, None])
+            ctx.signs.append(difference.sign().to(torch.int8))
+            torch.sum(difference.abs_(), 2, out=result[block])
+        ctx.save_for_backward(queries, table, ids)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        queries, table, ids = ctx.saved_tensors
+        by_queries, by_table = torch.empty_like(queries), torch.zeros_like(table)
+        for block, signs in zip(ctx.blocks, ctx.signs, strict=True):
+            slope = signs.to(table.dtype).mul_(upstream[block, :, None])
+            torch.sum(slope, 1, out=by_queries[block])
+            by_table.index_add_(0, ids[block].flatten(), slope.flatten(0, 1))
+        return by_queries.neg_(), by_table, None
+
+
+def l1_distances_to_rows(queries: Tensor, table: Tensor, ids: Tensor) -> Tensor:
+    """|queries[b] - table[ids[b, k]]|_1. [B, d], [N, d], [B, K] -> [B, K]"""
+    return _RowDistances.apply(queries, table, ids)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.models.kernels import Precision, log_sum_exp_scores, rows, sum_softplus_scores
+from kgtutor.models.settings import Function
 
 
 def margin_loss(positive: Tensor, negative: Tensor, margin: float = 1.0) -> Tensor:
@@ -19,10 +20,16 @@ def logistic_loss(positive: Tensor, negative: Tensor) -> Tensor:
     return F.softplus(-positive).mean() + F.softplus(negative).mean()
 
 
-def sampled_softmax_loss(positive: Tensor, negative: Tensor) -> Tensor:
-    """Cross-entropy of picking each true triple from among its own negatives. [B], [B, K]"""
-    scores = torch.cat([positive[:, None], negative], dim=1)
-    return (scores.logsumexp(1) - positive).mean()
+def sampled_loss(
+    loss: str | Function, positive: Tensor, negative: Tensor, margin: float, shift: float = 0.0
+) -> Tensor:
+    """A loss by name, or your own. `shift` lifts scores that are minus a distance: the logistic
+    loss wants true triples to score above zero."""
+    if callable(loss):
+        return loss(positive, negative)
+    if loss == "margin":
+        return margin_loss(positive, negative, margin)
+    return logistic_loss(positive + shift, negative + shift)
 
 
 def frequency_weights(triples: Tensor, num_entities: int) -> Tensor:
@@ -49,17 +56,25 @@ def one_to_all_loss(
     answer: Tensor,
     loss: str,
     smoothing: float = 0.0,
+    negatives: int | None = None,
     precision: Precision = "auto",
 ) -> Tensor:
-    """Softmax or binary cross-entropy of `queries` [B, d] against every row of `table` [N, d]."""
+    """Softmax or binary cross-entropy of `queries` [B, d] against every row of `table` [N, d].
+
+    With `negatives`, that many random rows stand in for the whole table.
+    """
     positive = (rows(queries, row) * rows(table, answer)).sum(1)  # [P]
+    size, coverage = len(table), 1.0
+    if negatives and negatives < size:
+        table = rows(table, torch.randperm(size, device=table.device)[:negatives])
+        coverage = negatives / size
     mean_score = queries @ table.mean(0)  # [B]; all that smoothing needs of the other scores
     if loss == "softmax":
-        log_total = log_sum_exp_scores(queries, table, precision)
-        target = (1 - smoothing) * positive + smoothing * rows(mean_score, row)
-        return cross_entropies(target, rows(log_total, row)).mean()
-    # With the target y = (1 - smoothing) * label + 1 / N, each entry is softplus(s) - y * s.
-    total = sum_softplus_scores(queries, table, precision).sum() - (1 - smoothing) * positive.sum()
-    if smoothing:
-        total = total - mean_score.sum()
-    return total / (len(queries) * len(table))
+        log_total = rows(log_sum_exp_scores(queries, table, precision), row)
+        smoothed = smoothing * (positive - rows(mean_score, row))
+        return (cross_entropies(positive, log_total, coverage) + smoothed).mean()
+    # An entry with score s and target y costs softplus(s) - y * s. The authors' smoothed target
+    # is y = (1 - smoothing) * label + 1 / N.
+    total = sum_softplus_scores(queries, table, precision).sum() / coverage
+    total = total - (1 - smoothing) * positive.sum() - bool(smoothing) * mean_score.sum()
+    return total / (len(queries) * size)

@@ -8,6 +8,9 @@ from kgtutor.errors import KgtutorError, unknown
 from kgtutor.models.embeddings import Embeddings
 from kgtutor.models.frequency import Frequency
 from kgtutor.models.interface import Model
+from kgtutor.models.kbgat import KBGAT
+from kgtutor.models.lan import LAN
+from kgtutor.models.sacn import SACN
 from kgtutor.models.settings import updated
 
 PRESETS: dict[str, tuple[type[Model], dict[str, Any]]] = {
@@ -20,6 +23,11 @@ PRESETS: dict[str, tuple[type[Model], dict[str, Any]]] = {
     "cp-dura": (Embeddings, {"scoring": "cp", "regularizer": "dura"}),
     "complex-dura": (Embeddings, {"scoring": "complex", "regularizer": "dura"}),
     "rescal-dura": (Embeddings, {"scoring": "rescal", "regularizer": "dura"}),
+    "conv-transe": (SACN, {"layers": 0}),
+    "sacn": (SACN, {}),
+    "convkb": (KBGAT, {"use_encoder": False}),
+    "kbgat": (KBGAT, {}),
+    "lan": (LAN, {}),
 }
 
 

@@ -35,6 +35,11 @@ class Settings:
     valid_size: Size = 3000  # validation uses at most this many triples
     track_train: bool = False  # also rank training triples, to watch overfitting
 
+    @property
+    def decay(self) -> float:
+        """The optimiser's weight decay, which is how the neural models apply "l2"."""
+        return self.reg_weight if self.regularizer == "l2" else 0.0
+
 
 def flatten(settings: Any, prefix: str = "") -> dict[str, Any]:
     """Every setting by name; a stage's own are dotted, as in "encoder.epochs"."""

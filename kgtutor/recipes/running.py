@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 
 from kgtutor.data import KnowledgeGraph, load
 from kgtutor.data.tables import Table
+from kgtutor.models.leak import LeakySampler
 from kgtutor.paths import write_atomically
 from kgtutor.recipes.environment import environment
 from kgtutor.recipes.recipe import Recipe, Trial, load_recipe
@@ -77,6 +78,8 @@ class Bench:
         saved = folder.with_name(f"{folder.name}-{'test' if test else 'valid'}.json")
         if not saved.exists():
             settings = dict(trial.settings)
+            if settings.get("sampler") == "leaky":  # the one place where a recipe can ask for it
+                settings["sampler"] = LeakySampler(torch.cat([self.graph.valid, self.graph.test]))
             run = train(
                 trial.model, self.graph, seed=trial.seed, device=self.device, out=folder,
                 resume=True, progress=self.progress, **settings,

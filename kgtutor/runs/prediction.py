@@ -159,22 +159,23 @@ def describe_new_entity(
     graph: KnowledgeGraph, name: str, facts: NamedTriples
 ) -> tuple[KnowledgeGraph, Tensor]:
     """The graph with `name` added to its entities, and the facts about it as ids."""
-    name, rows = name.strip(), as_table(facts)
-    if graph.entities.ids.get(name, graph.num_seen) < graph.num_seen:
+    name, rows, seen = name.strip(), as_table(facts), graph.num_seen
+    if graph.entities.ids.get(name, seen) < seen:
         raise KgtutorError(f"{name} was seen in training. Leave out the facts, or use a new name.")
     if name not in graph.entities.ids:
         graph = graph.replace(entities=Names([*graph.entities, name], graph.entities.keys))
-    folded = rows[["head", "tail"]].map(lambda each: each.strip().casefold())
-    rows = rows[(folded == name.casefold()).sum(axis=1) == 1]
-    advice = f"No usable neighbour: give at least one fact that joins {name!r} to a known entity."
+    # Facts about other new entities may be in the same list.
+    is_it = rows[["head", "tail"]].map(lambda each: str(each).strip().casefold()) == name.casefold()
+    rows = rows.mask(is_it.reindex(columns=rows.columns, fill_value=False), name)
     try:
-        ids = graph.ids(rows)
+        ids = graph.ids(rows[is_it["head"] != is_it["tail"]])
     except KgtutorError as error:
         raise KgtutorError(f"A fact about {name!r} cannot be used. {error}") from error
-    seen = graph.num_entities - graph.num_unseen
-    ids = ids[((ids[:, ::2] < seen) & (ids[:, ::2] != graph.entity_id(name))).any(1)]
+    ids = ids[(ids[:, ::2] < seen).any(1)]
     if not len(ids):
-        raise KgtutorError(advice)
+        raise KgtutorError(
+            f"No usable neighbour: give a fact that joins {name!r} to an entity seen in training."
+        )
     return graph, ids
 
 

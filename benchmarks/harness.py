@@ -1,0 +1,63 @@
+"""Timing two ways of doing one job, side by side.
+
+Each side runs in a process of its own, so that its memory growth is its own too.
+"""
+
+import multiprocessing
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float  # the median
+    megabytes: float  # peak resident memory above what was held before the first call
+
+
+class PeakMemory(threading.Thread):
+    """Samples the resident memory of a process until the `with` block ends."""
+
+    def __init__(self, read: Callable[[], int] = lambda: psutil.Process().memory_info().rss):
+        super().__init__(daemon=True)
+        self.read, self.done = read, threading.Event()
+        self.before = self.peak = read()
+
+    def run(self):
+        while not self.done.wait(0.002):
+            self.peak = max(self.peak, self.read())
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.done.set()
+        self.join()
+
+
+def _measure(setup, arguments, seconds):
+    work = setup(*arguments)
+    with PeakMemory() as memory:  # the warm-up; the sampling thread would disturb the timing
+        started = time.perf_counter()
+        work()
+        first = time.perf_counter() - started
+        for _ in range(2 * (first < seconds)):
+            work()
+    times = [first] if first > 2 * seconds else []  # too long to need a warm-up, or a repeat
+    while sum(times) < seconds:
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return Measurement(statistics.median(times), (memory.peak - memory.before) / 1e6)
+
+
+def measure(setup: Callable, *arguments, seconds: float = 4.0) -> Measurement:
+    """`setup(*arguments)` prepares, and returns the function to time."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measure, setup, arguments, seconds).result()

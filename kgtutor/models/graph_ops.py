@@ -1,0 +1,128 @@
+"""Message passing's three operations: list the neighbours, weigh them, add them up."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from kgtutor.data.answers import ranges
+from kgtutor.models.kernels import rows
+
+
+def segment_sum(values: Tensor, segment: Tensor, num_segments: int) -> Tensor:
+    """Add up the values of each segment; an empty one gets zero. [E, ...], [E] -> [S, ...]"""
+    return values.new_zeros(num_segments, *values.shape[1:]).index_add(0, segment, values)
+
+
+def segment_softmax(logits: Tensor, segment: Tensor, num_segments: int) -> Tensor:
+    """A softmax over each segment's own entries. [E], [E] -> [E]"""
+    # Subtracting each segment's largest logit changes nothing, except that exp cannot overflow.
+    largest = logits.new_full((num_segments,), -torch.inf)
+    largest = largest.scatter_reduce(0, segment, logits.detach(), "amax")
+    exps = (logits - largest.index_select(0, segment)).exp()
+    return exps / segment_sum(exps, segment, num_segments).index_select(0, segment)
+
+
+def first_positions(sorted_ids: Tensor, count: int) -> Tensor:
+    """Where each of the ids 0..count first occurs, or would. [E] -> [count + 1]"""
+    return torch.searchsorted(sorted_ids, torch.arange(count + 1, device=sorted_ids.device))
+
+
+def bag_sum(features: Tensor, weights: Tensor, sender: Tensor, offsets: Tensor) -> Tensor:
+    """Row i is the sum of weights[e] * features[sender[e]] for e in offsets[i]..offsets[i + 1].
+
+    `embedding_bag` fuses the gather, the product and the sum, so no vector an edge is stored.
+    """
+    return F.embedding_bag(
+        sender, features, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
+
+
+class Edges(nn.Module):
+    """Fixed edges as neighbour lists: sorted by receiver, and indexed by sender as well.
+
+    Any `columns` (a value an edge, such as its relation) are sorted along, and become attributes.
+    """
+
+    sender: Tensor
+    receiver: Tensor
+    offsets: Tensor  # receiver i has the edges offsets[i]..offsets[i + 1]
+    by_sender: Tensor
+    sender_offsets: Tensor
+    receiver_by_sender: Tensor
+
+    def __init__(
+        self,
+        sender: Tensor,
+        receiver: Tensor,
+        num_nodes: int,
+        num_senders: int | None = None,
+        **columns: Tensor,
+    ) -> None:
+        super().__init__()
+        self.num_nodes = num_nodes
+        receiver, order = receiver.sort(stable=True)
+        sorted_senders, by_sender = sender[order].sort(stable=True)
+        tensors = {name: column[order] for name, column in columns.items()} | {
+            "sender": sender[order],
+            "receiver": receiver,
+            "offsets": first_positions(receiver, num_nodes),
+            "by_sender": by_sender,
+            "sender_offsets": first_positions(sorted_senders, num_senders or num_nodes),
+            "receiver_by_sender": receiver[by_sender],
+        }
+        for name, tensor in tensors.items():
+            self.register_buffer(name, tensor, persistent=False)
+
+    def __len__(self) -> int:
+        return len(self.sender)
+
+    def __getattr__(self, name: str) -> Any:  # so that type checkers accept the columns
+        return super().__getattr__(name)
+
+    def incoming(
+        self, nodes: Tensor, limit: int | None = None, shifts: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """(owner, edge) pairs: edge[k] enters nodes[owner[k]]. A node gets at most `limit`.
+
+        They are the first of its list, which is rotated by that node's entry in `shifts`.
+        """
+        start = self.offsets[nodes]
+        degree = self.offsets[nodes + 1] - start
+        owner, step = ranges(torch.zeros_like(start), degree.clamp(max=limit) if limit else degree)
+        if shifts is not None:
+            step = (step + shifts[owner]) % degree[owner]
+        return owner, start[owner] + step
+
+
+class _GradientByFeatures(torch.autograd.Function):
+    """A neighbour sum's gradient by its features is the same sum along the reversed edges.
+
+    PyTorch would sort the edges anew in every backward pass; `Edges` has sorted them once.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, total: Tensor, features: Tensor, weights: Tensor, edges: Edges) -> Tensor:
+        ctx.edges = edges
+        ctx.save_for_backward(weights)
+        return total.view_as(total)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        edges, upstream = ctx.edges, upstream.contiguous()
+        weights = rows(ctx.saved_tensors[0], edges.by_sender)
+        by_features = bag_sum(upstream, weights, edges.receiver_by_sender, edges.sender_offsets)
+        return upstream, by_features, None, None
+
+
+def neighbour_sum(features: Tensor, weights: Tensor, edges: Edges) -> Tensor:
+    """For each receiver i, the sum over its edges j -> i of weight * features[j].
+
+    features [senders, d], weights [E] in the order of `edges` -> [receivers, d]
+    """
+    values = features.detach().contiguous()
+    total = bag_sum(values, weights.contiguous(), edges.sender, edges.offsets)
+    if not features.requires_grad:
+        return total
+    return _GradientByFeatures.apply(total, features, weights.detach(), edges)
