@@ -1,0 +1,994 @@
+# %% [markdown]
+# # 7. DURA: a better penalty
+#
+# Tigers are felines. Lions are felines. Tigers are mammals. Are lions mammals?
+#
+# You would bet on it, because two things that are alike in one way tend to be alike in others. A
+# model such as ComplEx can learn all three facts perfectly and still miss the fourth. Nothing in
+# its loss says that two answers to the same question should have similar vectors.
+#
+# **DURA**, the *duality-induced regulariser* of Zhang, Cai and Wang (2020), adds a term that says
+# so. It has no parameters and takes three lines of code. It comes from an identity that you learnt
+# at school, $(a - b)^2 = a^2 - 2ab + b^2$.
+#
+# **In this chapter you will**
+#
+# - watch a model memorise a graph, and see what its score leaves undecided;
+# - derive DURA, write it, and train a real model with your own function;
+# - prove that it measures a tensor's complexity, and check the proof numerically;
+# - compare it fairly with its rivals, and see what it does to the vectors.
+#
+# **Time:** about 75 minutes with the core exercises, and two hours with all of them. **You need:**
+# chapters 1 and 2. There is no message passing here.
+
+# %% tags=["parameters"]
+DATA = "world"  # or a benchmark's name, such as "codex-s"
+
+# %%
+from copy import deepcopy
+
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn.utils import prune
+
+import kgtutor
+from kgtutor import viz
+from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
+from kgtutor.data import KnowledgeGraph
+from kgtutor.models import dura as regularizers
+from kgtutor.recipes import load_record
+from kgtutor.viz import dura as figures
+
+start_chapter("dura")
+graph, world = kgtutor.load(DATA), kgtutor.load("world")
+
+# %% [markdown]
+# ## 7.1 A graph is a tensor with holes
+#
+# Here are some relatives of the novelist Jin Yong, among them his cousin, the poet Xu Zhimo. The
+# dashed facts are true but unrecorded. You can guess both from the others.
+
+# %%
+relatives = KnowledgeGraph.from_names(
+    train=[
+        ("Jin Yong", "cousin of", "Xu Zhimo"),
+        ("Xu Zhimo", "married", "Zhang Youyi"),
+        ("Zhang Youyi", "married", "Xu Zhimo"),
+        ("Xu Zhimo", "child of", "Xu Shenru"),
+        ("Xu Jikai", "child of", "Xu Zhimo"),
+    ],
+    test=[("Xu Jikai", "child of", "Zhang Youyi"), ("Xu Zhimo", "cousin of", "Jin Yong")],
+)
+figures.family(relatives)
+
+# %% [markdown]
+# Write each relation as a table, with a row for each head and a column for each tail. Stack the
+# tables, and $N$ entities and $R$ relations become one $N \times R \times N$ tensor, $\mathcal X$.
+
+# %%
+figures.slices(relatives)
+
+# %% [markdown]
+# A grey cell means *unknown*, not *false*. The query (Xu Jikai, child of, ?) picks out one row. As
+# in chapter 1, we score its cells, set aside the other known answers, and note the rank of the
+# hidden one. MRR is the mean of one over that rank.
+#
+# A **factorisation model** fills in the tensor with a product of small factors. Each entity has a
+# vector of $d$ coordinates, and each relation a matrix $\mathbf R_r$. The matrix carries the head
+# to a **query vector** $\mathbf q$, and the score is an inner product:
+#
+# $$\mathbf q = \mathbf h \mathbf R_r, \qquad f(h, r, t) = \langle \mathbf q, \mathbf t \rangle.$$
+#
+# | Model | $\mathbf R_r$ | Entity vectors | Score |
+# |---|---|---|---|
+# | CP | diagonal, with $\mathbf r$ on the diagonal | one table for heads, another for tails | $\sum_k h_k r_k t_k$ |
+# | ComplEx | diagonal and complex | one complex table | $\operatorname{Re} \sum_k h_k r_k \bar t_k$ |
+# | RESCAL | any $d \times d$ matrix | one table | $\sum_{ij} h_i R_{ij} t_j$ |
+#
+# We store a complex vector as its real parts followed by its imaginary parts. ComplEx's score is
+# then an ordinary inner product too, so one argument will serve all three.
+#
+# ### Exercise 7.1: Every score at once
+#
+# implement · ★☆☆ · 4 min · about 1 line
+#
+# Build the model's estimate $\hat{\mathcal X}$ of the whole tensor. Entry `[h, r, t]` is RESCAL's
+# score for row `h` of `heads`, matrix `r`, and row `t` of `tails`.
+
+
+# %%
+def score_tensor(heads: Tensor, matrices: Tensor, tails: Tensor) -> Tensor:
+    """heads [N, d], matrices [R, d, d], tails [N, d] -> scores [N, R, N]"""
+    raise NotImplementedError
+
+
+check(score_tensor)
+
+# %% [markdown]
+# The other family from chapter 2 is the **distance models**. TransE makes the query
+# $\mathbf q = \mathbf h + \mathbf r$ and scores a tail by $-\lVert \mathbf q - \mathbf t \rVert$.
+# Its trouble is a query with many answers. To give both of Xu Jikai's parents a perfect score, it
+# must put both at the point $\mathbf q$, and then no other query can tell them apart.
+#
+# An inner product has no such trouble, since very different tails can earn the same score. That
+# freedom makes factorisation models expressive. It also has a cost.
+#
+# ## 7.2 Learning by heart
+#
+# We train as the paper's authors do. Each fact $(h, r, t)$ also appears backwards, as
+# $(t, r^{-1}, h)$, so that every query asks for a tail. The loss is the cross-entropy of picking
+# the true tail from among all entities $e$:
+#
+# $$\ell(h, r, t) = -f(h, r, t) + \log \sum_e \exp f(h, r, e).$$
+#
+# Here is ComplEx with nothing else. After each epoch we rank the training facts as well as the
+# validation facts.
+
+# %%
+watch = {"track_train": True, "patience": None}  # rank training facts too, and never stop early
+runs = {"ComplEx": kgtutor.train("complex", graph, **watch)}
+print(f"{runs['ComplEx'].num_parameters:,} parameters for {len(graph.train):,} facts")
+figures.overfitting({"ComplEx, no regulariser": runs["ComplEx"].history})
+
+# %%
+last = runs["ComplEx"].history.iloc[-1]
+claim(
+    last.train_mrr > 0.98 and last.valid_mrr < last.train_mrr / 2,
+    "The model ranks its training facts almost perfectly, and hidden facts less than half as well.",
+)
+
+# %% [markdown]
+# Within a few epochs the model knows every training fact, and from then on it learns little about
+# the others. The validation curve does not turn downwards, so stopping early would not help. With
+# dozens of parameters for each fact, a great many models fit the data, and the loss has no
+# preference among them. We need to supply one.
+#
+# ### Exercise 7.2: Confidence for free
+#
+# predict, then run · ★☆☆ · 2 min · about 1 line
+#
+# You double every number in a CP model: heads, relations and tails. By what factor is each score
+# multiplied? Return that number, and try it on three vectors of your own. What does the doubling
+# do to the loss on a query whose only answer is already ranked first?
+
+
+# %%
+def growth_of_score() -> float:
+    raise NotImplementedError
+
+
+check(growth_of_score)
+
+# %% [markdown]
+# ## 7.3 Two older penalties
+#
+# A **regulariser** $\Omega$ puts a price on the vectors that a fact uses. With a weight
+# $\lambda$, the loss on a batch of $B$ facts becomes
+#
+# $$L = \frac1B \sum_{(h, r, t)} \big[\, \ell(h, r, t) + \lambda\, \Omega(h, r, t) \,\big].$$
+#
+# The obvious price is the sum of the squares of all the numbers involved. It is called **FRO**,
+# after the Frobenius norm $\lVert \cdot \rVert_F$, whose square is that sum for a matrix. Lacroix
+# and colleagues (2018) argued for cubes, and called the result **N3**:
+#
+# $$\Omega_\text{FRO} = \lVert \mathbf h \rVert^2 + \lVert \mathbf R_r \rVert_F^2 + \lVert \mathbf t \rVert^2,
+# \qquad \Omega_\text{N3} = \sum_k |h_k|^3 + |r_k|^3 + |t_k|^3.$$
+#
+# Why cubes? Suppose that one coordinate is to add $h_k r_k t_k = 8$ to a score. The split
+# $(8, 1, 1)$ costs 514 under N3. The even split $(2, 2, 2)$ is the cheapest, at 24, which is three
+# times the 8. That holds in general: at best, N3 charges each term of the score in proportion to
+# its size.
+#
+# The argument needs each term to own its three numbers. In RESCAL, $h_i$ is shared by $d$ terms
+# $h_i R_{ij} t_j$, and cannot be rescaled to suit each. You could still cube the entries, but the
+# reason for doing so has gone. So the most flexible of the three models is left with FRO.
+#
+# ### Exercise 7.3: N3 from squares
+#
+# **core** · implement · ★☆☆ · 4 min · about 1 line
+#
+# Return N3's penalty for each triple of a batch. So that it works for complex coordinates too, you
+# are given their squared moduli: `h2[b, k]` is $|h_k|^2$ for triple `b`.
+
+
+# %%
+def n3(h2: Tensor, r2: Tensor, t2: Tensor) -> Tensor:
+    """h2, r2, t2 [B, d], all squared already -> penalties [B]"""
+    raise NotImplementedError
+
+
+check(n3)
+
+# %% [markdown]
+# ### Exercise 7.4: Right values, ruined training
+#
+# find the bug · ★★☆ · 5 min · about 2 lines
+#
+# This function computes those squared moduli, and every value that it returns is correct. Yet on
+# some inputs one training step would fill the model with NaN. Find such an input, and fix it.
+
+
+# %%
+def squared_moduli(a: Tensor) -> Tensor:
+    """a [B, 2d], the real parts and then the imaginary parts -> [B, d]"""
+    real, imaginary = a.chunk(2, dim=-1)
+    modulus = (real**2 + imaginary**2).sqrt()
+    return modulus**2
+
+
+check(squared_moduli)
+
+# %% [markdown]
+# ## 7.4 What a score leaves undecided
+#
+# Back to the lions, in two dimensions. Let the query (felines, include, ?) have the vector
+# $\mathbf q = (2, 0)$. Put tigers at $(2, 3)$ and lions at $(2, -3)$. Both score
+# $2 \cdot 2 + 0 = 4$, as does every point on the dashed line below. An inner product sees how far
+# a tail lies *along* $\mathbf q$, and is blind to how far it lies to the side.
+#
+# Now the model learns that tigers are mammals, with the vector $\mathbf p = (1, 1)$ for
+# (mammals, include, ?). Tigers score $2 + 3 = 5$. Lions score $2 - 3 = -1$.
+
+# %%
+figures.felines({"Spread along the line: lions are left out": 3.0, "Gathered: lions follow": 0.4})
+
+# %% [markdown]
+# On the right, both tails lie near $\mathbf q$. They score just as well as felines, but now what
+# the model learns about one carries over to the other. For any query $\mathbf p$, two tails' scores
+# differ by at most $\lVert \mathbf p \rVert$ times the distance between the tails.
+#
+# In $d$ dimensions the dashed line becomes a flat space with $d - 1$ directions to wander in. A
+# distance model would never allow that. We want a little of its pull, without giving up the inner
+# product.
+#
+# ## 7.5 The duality
+#
+# Give each factorisation model a twin, which the paper calls its **dual**. The twin has the same
+# vectors and the same query, but scores by squared distance. Expand the square:
+#
+# $$-\lVert \mathbf q - \mathbf t \rVert^2
+# = \underbrace{2 \langle \mathbf q, \mathbf t \rangle}_{\text{twice the score } f}
+# - \underbrace{\big( \lVert \mathbf q \rVert^2 + \lVert \mathbf t \rVert^2 \big)}_{\text{a penalty}}.$$
+#
+# That is the whole idea. To raise the twin's score on a true fact is to raise the original score
+# while paying a penalty. So keep the original model, and borrow the penalty. It is **basic DURA**:
+#
+# $$\Omega_\text{basic} = \lVert \mathbf h \mathbf R_r \rVert^2 + \lVert \mathbf t \rVert^2.$$
+#
+# Try it on the tigers at $(2, 3)$. The squared distance from $\mathbf q$ is 9. Twice the score is
+# 8, the penalty is $4 + 13 = 17$, and $8 - 17 = -9$. Now try it on the model that we trained, with
+# thousands of real facts.
+
+# %%
+model = deepcopy(runs["ComplEx"].model).cpu().double().requires_grad_(False)
+facts = graph.train[:10_000]
+head, relation, tail = facts.T
+q, t = model.carry(model.entities[head], relation), model.entities[tail]
+
+score = model.scorer().triples(facts)
+twin = -(q - t).square().sum(1)
+error = (twin - (2 * score - regularizers.basic_dura(q, t))).abs().max()
+print(f"largest difference between the two sides: {error:.0e}")
+claim(error < 1e-9, "The identity holds for each of these facts, up to rounding.")
+
+# %% [markdown]
+# ### Exercise 7.5: Distances from inner products
+#
+# **core** · vectorise · ★★☆ · 6 min · about 2 lines
+#
+# This function gives the twin's score for every query against every entity. Remove both loops.
+# With the identity, you can do it with one matrix product and no `[B, N, d]` tensor.
+
+
+# %%
+def dual_scores(queries: Tensor, table: Tensor) -> Tensor:
+    """queries [B, d], table [N, d] -> minus the squared distances [B, N]"""
+    scores = torch.zeros(len(queries), len(table))
+    for b, q in enumerate(queries):
+        for n, t in enumerate(table):
+            scores[b, n] = -(q - t).square().sum()
+    return scores
+
+
+check(dual_scores)
+
+# %%
+hint("dual_scores")
+
+# %% [markdown]
+# ### Exercise 7.6: Basic DURA
+#
+# **core** · implement · ★☆☆ · 3 min · about 1 line
+#
+# Return $\Omega_\text{basic}$ for each triple. The query $\mathbf h \mathbf R_r$ is given as `hr`.
+
+
+# %%
+def basic_dura(hr: Tensor, t: Tensor) -> Tensor:
+    """hr [B, d], t [B, d] -> penalties [B]"""
+    raise NotImplementedError
+
+
+check(basic_dura)
+
+# %% [markdown]
+# ### Exercise 7.7: The price of a score
+#
+# predict, then run · ★☆☆ · 3 min · about 1 line
+#
+# A fact must score $\langle \mathbf q, \mathbf t \rangle = 9$, and you may choose both vectors.
+# What is the smallest basic DURA penalty that you can pay? Return that number, and then test your
+# reasoning on the figure below, where the score is 4.
+
+
+# %%
+def cheapest_penalty() -> float:
+    raise NotImplementedError
+
+
+check(cheapest_penalty)
+
+# %% [markdown]
+# The penalty looks as if it only shrinks vectors. How can it pull two of them together? Read the
+# identity the other way round:
+#
+# $$\Omega_\text{basic} = 2 f + \lVert \mathbf q - \mathbf t \rVert^2.$$
+#
+# The loss insists on a high score $f$. Once that is settled, the only saving left is to shorten
+# the distance. The sliders below never change the score. Make the penalty as small as you can.
+
+# %%
+viz.explore(
+    figures.geometry,
+    length=viz.slider("length of the query", 1.0, 4.0, 1.2, 0.1),
+    spread=viz.slider("tails' distance to the side", 0.0, 3.0, 2.0, 0.1),
+)
+
+# %% [markdown]
+# There are two ways to waste: tails that stray to the side, and a query whose length differs from
+# its tails'. FRO would charge for the first too, since it also has $\lVert \mathbf t \rVert^2$.
+# What is new is the other term. FRO charges for $\mathbf h$ and $\mathbf R_r$ separately, and so
+# for every entry of the matrix, used or not. DURA charges for their product: the vector that
+# really meets the tail.
+#
+# Unlike in a distance model, the answers need not coincide. The pull is only as strong as
+# $\lambda$, and Xu Jikai's parents can stay apart if their other facts make it worth the price.
+#
+# ## 7.6 The mirror, and DURA in full
+#
+# Basic DURA gathers tails that share a head. Heads that share a tail deserve the same. We can get
+# the same score by carrying the tail backwards, through the transposed matrix (for ComplEx, the
+# conjugate):
+#
+# $$f = \langle \mathbf h \mathbf R_r, \mathbf t \rangle = \langle \mathbf t \mathbf R_r^\top, \mathbf h \rangle.$$
+#
+# This form has a twin too, $-\lVert \mathbf t \mathbf R_r^\top - \mathbf h \rVert^2$, whose
+# penalty is the **mirror**, $\lVert \mathbf t \mathbf R_r^\top \rVert^2 + \lVert \mathbf h \rVert^2$.
+# DURA is the sum of the two. The authors' code also gives the terms two weights:
+#
+# $$\Omega_\text{DURA} = \lambda_1 \big( \lVert \mathbf h \rVert^2 + \lVert \mathbf t \rVert^2 \big)
+# + \lambda_2 \big( \lVert \mathbf h \mathbf R_r \rVert^2 + \lVert \mathbf t \mathbf R_r^\top \rVert^2 \big).$$
+#
+# We leave both at 1. Here is the whole method. The blue and green boxes are chapter 2's model.
+# The orange ones are new, and are used only in training, so prediction costs what it did before.
+
+# %%
+figures.architecture()
+
+# %% [markdown]
+# By hand: take $\mathbf h = (1, 2)$, $\mathbf t = (2, 3)$, and a diagonal relation
+# $\mathbf r = (2, 0)$. Then $\mathbf h \mathbf R_r = (2, 0)$ and
+# $\mathbf t \mathbf R_r^\top = (4, 0)$. The penalty is $(5 + 13) + (4 + 16) = 38$.
+#
+# ### Exercise 7.8: DURA
+#
+# **core** · implement · ★☆☆ · 5 min · about 3 lines
+#
+# Return $\Omega_\text{DURA}$ for each triple. `hr` is $\mathbf h \mathbf R_r$ and `tr` is
+# $\mathbf t \mathbf R_r^\top$. You will train a model with this function in the next section.
+
+
+# %%
+def dura(
+    h: Tensor, t: Tensor, hr: Tensor, tr: Tensor, lambda1: float = 1.0, lambda2: float = 1.0
+) -> Tensor:
+    """h, t, hr, tr [B, d] -> penalties [B]"""
+    raise NotImplementedError
+
+
+check(dura)
+
+# %% [markdown]
+# ### Exercise 7.9: The mirror that is not one
+#
+# **core** · find the bug · ★★☆ · 5 min · about 1 line
+#
+# This function should make `hr` and `tr` for RESCAL, where each triple has its own matrix. It
+# passed its author's tests, which all used diagonal matrices. Fix it.
+
+
+# %%
+def carry_both(h: Tensor, matrices: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+    """h [B, d], matrices [B, d, d], t [B, d] -> hr [B, d], tr [B, d]"""
+    hr = torch.einsum("bi,bij->bj", h, matrices)
+    tr = torch.einsum("bi,bij->bj", t, matrices)
+    return hr, tr
+
+
+check(carry_both)
+
+# %% [markdown]
+# ### Exercise 7.10: DURA without the products
+#
+# implement · ★★☆ · 6 min · about 1 line
+#
+# When the relation is diagonal, you need neither `hr` nor `tr`, because
+# $|h_k r_k|^2 = |h_k|^2 |r_k|^2$, for real and complex numbers alike. Compute the same penalty
+# from the squared moduli alone. For the example above, `h2` is $(1, 4)$, `r2` is $(4, 0)$, `t2` is
+# $(4, 9)$, and you should get 38 again.
+
+
+# %%
+def diagonal_dura(
+    h2: Tensor, r2: Tensor, t2: Tensor, lambda1: float = 1.0, lambda2: float = 1.0
+) -> Tensor:
+    """h2, r2, t2 [B, d], all squared already -> penalties [B]"""
+    raise NotImplementedError
+
+
+check(diagonal_dura)
+
+# %% [markdown]
+# These are all the library's regularisers. Unfold them when you have written your own.
+
+# %%
+show_source(
+    regularizers.fro,
+    regularizers.n3,
+    regularizers.basic_dura,
+    regularizers.dura,
+    regularizers.diagonal_dura,
+    folded=True,
+)
+
+# %% [markdown]
+# ## 7.7 Does it work?
+#
+# The model `complex-dura` is the ComplEx of section 7.2 with the penalty added, and no other
+# change. `reg_weight` is $\lambda$. We take its default here, and tune it in section 7.9.
+
+# %%
+runs["ComplEx + DURA"] = kgtutor.train("complex-dura", graph, **watch)
+figures.overfitting({name: runs[name].history for name in ("ComplEx", "ComplEx + DURA")})
+
+# %%
+held_back = runs["ComplEx + DURA"].history.iloc[-1]
+claim(
+    held_back.train_mrr < last.train_mrr and held_back.valid_mrr > last.valid_mrr + 0.05,
+    "With DURA the model ranks its training facts worse, and the validation facts better.",
+)
+
+# %% [markdown]
+# The gap narrows from both sides. It does not close, and could not: some hidden facts cannot be
+# guessed from the rest.
+#
+# Now RESCAL, with your own penalty. `regularizer` accepts any function, and reads its parameters'
+# names to know what to pass it: `h`, `t`, `hr`, `tr`, `h2`, `r2`, `t2`, `lambda1` or `lambda2`.
+# **Change `regularizers.dura` to `dura`** to train with your answer to exercise 7.8.
+
+# %%
+runs["RESCAL"] = kgtutor.train("rescal", graph)
+runs["RESCAL + DURA"] = kgtutor.train("rescal", graph, regularizer=regularizers.dura)
+
+results = {name: run.evaluate() for name, run in runs.items()}
+mrr = {name: result.mrr for name, result in results.items()}
+baseline = results["ComplEx"].baseline.mrr
+viz.bars(mrr, "test MRR", "The same models, with one more term in the loss", baseline=baseline)
+
+# %%
+claim(mrr["ComplEx + DURA"] >= 2 * baseline, "complex-dura at least doubles the baseline's MRR.")
+claim(
+    all(mrr[f"{name} + DURA"] >= mrr[name] + 0.05 for name in ("ComplEx", "RESCAL")),
+    "DURA adds at least 0.05 test MRR to both ComplEx and RESCAL.",
+)
+
+# %% [markdown]
+# Where does the gain come from? If our story is right, it should come from entities like the
+# lions: those with too few facts to pin their vectors down. Group the test queries by the
+# answer's **degree**, the number of training facts that mention it.
+
+# %%
+pair = ("ComplEx", "ComplEx + DURA")
+by_degree = pd.DataFrame({name: results[name].by("degree")["mrr"] for name in pair})
+viz.bars(by_degree.rename(index="degree {}".format), "test MRR", "Rare answers gain most", digits=2)
+
+# %%
+gain = by_degree["ComplEx + DURA"] - by_degree["ComplEx"]
+claim(
+    gain.iloc[0] > gain.iloc[1:].max() and gain.iloc[0] > gain.iloc[-1] + 0.15,
+    "The rarest answers gain the most, and far more than the commonest.",
+)
+
+# %% [markdown]
+# Look at some single queries too. A country's cities are rare entities, with at most a few facts
+# each. Both models begin with the cities that they were told about. Compare what they offer next.
+# Is it a city at all? Is it in the right part of the world?
+
+# %%
+on_world = {"ComplEx": "complex", "ComplEx + DURA": "complex-dura"}
+on_world = {
+    name: runs[name] if DATA == "world" else kgtutor.train(preset, world)
+    for name, preset in on_world.items()
+}
+hidden = world.table("valid").query("relation == 'city in'")
+
+
+def cities_of(country: str) -> viz.Plot:
+    ask = {"relation": "city in", "tail": country}
+    answers = {name: run.predict(**ask) for name, run in on_world.items()}
+    return figures.side_by_side(answers, f"(?, city in, {country})")
+
+
+viz.explore(cities_of, country=viz.choice("country", sorted(set(hidden["tail"]))))
+
+# %% [markdown]
+# ## 7.8 What DURA measures
+#
+# The paper gives a second reason to trust the penalty. You can skip to section 7.9 on a first
+# reading.
+#
+# To complete a matrix, one looks for the simplest matrix that fits the known cells. Rank is the
+# natural measure of simplicity, but it is a count, and has no gradient. The usual stand-in is the
+# *nuclear norm*, the sum of the singular values. It asks how *large* the pieces are, where rank
+# asks how many.
+#
+# Tensors have pieces too. Take real CP, and stack its vectors into tables: $\mathbf H$ for heads,
+# $\mathbf T$ for tails, and one for relations. Column $k$ of the three tables makes one piece, with
+# the entries $h_k r_k t_k$. Call those columns' lengths $a_k$, $b_k$ and $\rho_k$, in that order.
+# The piece's size is $a_k b_k \rho_k$, and the tensor's **nuclear 2-norm** is the smallest total
+# over all the ways of building it, with any number of columns:
+#
+# $$\lVert \hat{\mathcal X} \rVert_* = \min_{\text{factorisations of } \hat{\mathcal X}} \; \sum_k a_k b_k \rho_k.$$
+#
+# Now add up DURA's four terms over every entity and every relation:
+#
+# $$S = \sum_r \Big( \lVert \mathbf H \rVert_F^2 + \lVert \mathbf T \rVert_F^2
+# + \lVert \mathbf H \mathbf R_r \rVert_F^2 + \lVert \mathbf T \mathbf R_r^\top \rVert_F^2 \Big).$$
+#
+# > **Theorem.** For real, diagonal relations, the smallest $S$ over all factorisations of
+# > $\hat{\mathcal X}$ is $4 \sqrt R \, \lVert \hat{\mathcal X} \rVert_*$.
+#
+# So among the models that give the same scores, the cheapest pays for the complexity of those
+# scores and for nothing else. (The notation, and the constant in front, are those of our proof.)
+#
+# **Proof.** Collect $S$ column by column. Then use $x^2 + y^2 \ge 2xy$ on each bracket:
+#
+# $$S = \sum_k (a_k^2 + b_k^2)(R + \rho_k^2)
+# \;\ge\; \sum_k 2 a_k b_k \cdot 2 \sqrt R \, \rho_k
+# \;\ge\; 4 \sqrt R \, \lVert \hat{\mathcal X} \rVert_*.$$
+#
+# The first step is an equality when $a_k = b_k$ and $\rho_k = \sqrt R$. We can always arrange that,
+# since stretching one column and shrinking another changes no score. Do so to the factorisation
+# that attains the nuclear norm, and the second step is an equality too. ∎
+#
+# By hand, with $R = 4$ and one piece of size 1: the lengths $a = b = \rho = 1$ give
+# $S = 2 \cdot 5 = 10$. Rescale to $\rho = 2$ and $a = b = 1/\sqrt2$, and $S = 1 \cdot 8 = 8$, which
+# is $4 \sqrt R$. Every point of this map is that same piece. Try to get below 1.
+
+# %%
+viz.explore(
+    figures.balance,
+    a=viz.slider("a", 0.3, 1.6, 1.0, 0.01),
+    rho=viz.slider("ρ", 0.5, 5.0, 1.0, 0.1),
+)
+
+# %% [markdown]
+# ### Exercise 7.11: Reach the bound
+#
+# implement · ★★★ · 12 min · about 4 lines
+#
+# Multiply each column of each table by a positive number, so that no score changes, and so that
+# $a_k = b_k$ and $\rho_k = \sqrt R$ for every $k$. No column is all zeros. Return new tensors.
+
+
+# %%
+def balance(heads: Tensor, relations: Tensor, tails: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """heads [N, d], relations [R, d], tails [N, d] -> the three tables, rescaled"""
+    raise NotImplementedError
+
+
+check(balance)
+
+# %% [markdown]
+# To test the theorem we need a tensor whose nuclear norm we know by other means. In general that
+# is hard to compute. But if every slice is a multiple $w_r \mathbf M$ of one matrix, it is the
+# length of $\mathbf w$ times the sum of $\mathbf M$'s singular values.
+
+# %%
+torch.manual_seed(0)
+N, R, d = 4, 3, 24
+matrix, w = torch.randn(N, N).double(), torch.randn(R).double()
+target = torch.einsum("ht,r->hrt", matrix, w).flatten(0, 1)  # a row for each query
+nuclear_norm = (w.norm() * torch.linalg.svdvals(matrix).sum()).item()
+
+# %% [markdown]
+# Start with random heads and relations, and lower $S$ by gradient descent. At each step we solve
+# for tails that reproduce the tensor exactly, so that the scores never change. The loop is told
+# nothing about singular values.
+
+# %%
+heads, relations = (torch.randn(rows, d).double().requires_grad_() for rows in (N, R))
+optimizer, totals = torch.optim.Adam([heads, relations], lr=0.03), []
+for _ in range(300):
+    queries = (heads[:, None] * relations).flatten(0, 1)
+    tails = (torch.linalg.pinv(queries) @ target).T
+    S = sum(regularizers.dura(heads, tails, heads * r, tails * r).sum() for r in relations)
+    optimizer.zero_grad()
+    S.backward()
+    optimizer.step()
+    totals.append(S.item() / (4 * R**0.5))
+
+print(f"lowest S / 4√R: {min(totals):.3f}   nuclear norm: {nuclear_norm:.3f}")
+figures.descent(totals, nuclear_norm)
+
+# %%
+claim(
+    torch.allclose(queries @ tails.T, target) and 1 <= min(totals) / nuclear_norm < 1.02,
+    "With the tensor unchanged, S / 4√R comes within 2% of the nuclear norm and never passes it.",
+)
+
+# %% [markdown]
+# Mind what the theorem leaves out. It does not cover RESCAL. It sums over all entities equally,
+# whereas training sums over the observed facts, so that common entities pay more often. And it
+# does not say that simple tensors predict well. Only an experiment can.
+#
+# ## 7.9 A fair contest
+#
+# Beating no regulariser is easy. To compare regularisers, we must give each its own best
+# $\lambda$, since their values are on different scales. That takes over a hundred runs, so we read
+# them from a record. Each pair of model and regulariser tried eight weights with one seed, and was
+# judged on the validation facts.
+
+# %%
+contest = load_record("dura-world-regularisers")
+trials = contest.trials()
+trials[["model", "regulariser"]] = trials["variant"].str.split(", ", expand=True)
+print(contest.provenance)
+figures.sweep(trials.query("seed == 0"))
+
+# %%
+sweep = trials.query("seed == 0 and regulariser == 'DURA'")
+sweep = sweep.pivot(index="reg_weight", columns="model", values="valid_mrr")
+claim(
+    (sweep.loc[0.04:0.12] > sweep.max() - 0.03).all(axis=None) and sweep.loc[0.24].max() < 0.2,
+    "DURA is near its best from λ = 0.04 to 0.12 on all three models, and has collapsed by 0.24.",
+)
+first = trials.query("seed == 0").set_index("model")
+too_heavy = first.query("regulariser == 'FRO' and reg_weight == 0.08")["valid_mrr"]
+claim(
+    (too_heavy < first.query("regulariser == 'none'")["valid_mrr"]).all(),
+    "At λ = 0.08, FRO is worse than no regulariser on all three.",
+)
+
+# %% [markdown]
+# DURA's curve is a gentle hill that ends in a cliff. Exercise 7.2 suggests why. Scale all the
+# vectors by a small $s$: the scores grow as $s^3$, but the penalty on the entities as $s^2$. Near
+# zero the penalty wins, and with a large $\lambda$ the model never gets away from there. If a
+# regularised model learns nothing, try halving $\lambda$ first.
+#
+# The curves also peak in different places. Had we given them all DURA's best $\lambda$, FRO would
+# have looked worse than no regulariser at all. So we took each curve's own peak, trained with it on
+# three seeds, and only then looked at the test facts.
+
+# %%
+contest
+
+# %%
+tested = trials.dropna(subset="mrr").groupby(["model", "regulariser"])["mrr"]
+order = ["none", "FRO", "N3", "basic DURA", "DURA"]
+means, spreads = tested.mean().unstack()[order], tested.std().unstack()[order]
+figures.contest(means, spreads)
+
+# %%
+claim((means["DURA"] > means["FRO"] + 0.05).all(), "DURA beats FRO by over 0.05 on every model.")
+lead = means["DURA"] - means["N3"]
+claim(lead["CP"] > 0.02 and abs(lead["ComplEx"]) < 0.025, "It leads N3 on CP; ComplEx is close.")
+claim(
+    ((means["DURA"] - means["basic DURA"]).abs() < 0.03).all(),
+    "Basic DURA comes within 0.03 of full DURA on every model.",
+)
+
+# %% [markdown]
+# Three things stand out.
+#
+# 1. **RESCAL needs DURA.** FRO does almost nothing for it, and N3 does not apply. With DURA it
+#    moves from well behind ComplEx with FRO to close behind the best.
+# 2. **On ComplEx, N3 is nearly as good.** The lead is about a hundredth. Our seeds all share one
+#    small test set, so another split could well reverse it.
+# 3. **The mirror adds little here.** It helps CP and RESCAL slightly. On ComplEx, basic DURA is just
+#    behind on validation and just ahead on test. A likely reason is that every fact is also trained
+#    backwards, so that basic DURA already acts on both its ends.
+#
+# ### At full scale
+#
+# These are the paper's own results, from the main table as published in the authors' repository.
+# Their models are far wider than ours, with $d$ from 256 to 2,000. Each cell is test MRR / Hits@1
+# / Hits@10.
+#
+# | | WN18RR | FB15k-237 | YAGO3-10 |
+# |---|---|---|---|
+# | RotatE (a distance model) | .476 / .428 / .571 | .338 / .241 / .533 | .495 / .402 / .670 |
+# | CP | .438 / .414 / .485 | .333 / .247 / .508 | .567 / .494 / .698 |
+# | CP + DURA | .478 / .441 / .552 | .367 / .272 / .555 | .579 / .506 / .709 |
+# | ComplEx | .460 / .428 / .522 | .346 / .256 / .525 | .573 / .500 / .703 |
+# | ComplEx + DURA | .491 / .449 / .571 | **.371** / .276 / .560 | **.584** / .511 / .713 |
+# | RESCAL | .455 / .419 / .493 | .353 / .264 / .528 | .566 / .490 / .701 |
+# | RESCAL + DURA | **.498** / .455 / .577 | .368 / .276 / .550 | .579 / .505 / .712 |
+#
+# DURA helps in all nine cases, and lifts RESCAL, a model from 2011, to .498 on WN18RR. The gains
+# are smaller than on `world`, where most entities have very few facts. And N3 is close here too:
+# Chen and colleagues (2021) report .487 on WN18RR and .366 on FB15k-237 for ComplEx with N3, within
+# .005 of DURA. DURA's distinction is that one penalty serves all three models.
+#
+# ### Two details that are easy to miss
+#
+# The authors' code has two more ingredients, and a fair comparison must give them to every
+# contestant. One is the **reciprocal relations** of section 7.2: $r^{-1}$ has parameters of its
+# own. Without them, a query for a head goes back through $\mathbf R_r^\top$.
+#
+# The other is a **weighted loss**, which the authors use on WN18RR and for two models on YAGO3-10.
+# If entity $e$ appears $n_e$ times in the training facts, then a query whose answer is $e$ has the
+# weight
+#
+# $$w(e) = 0.1 + 0.9 \, \frac{n_e}{\max_{e'} n_{e'}}.$$
+#
+# Counts of 10, 5 and 0 give weights of 1, 0.55 and 0.1. The cross-entropies are averaged with
+# these weights, and the penalty is left unweighted.
+#
+# ### Exercise 7.12: Weights from counts
+#
+# vectorise · ★☆☆ · 5 min · about 2 lines
+#
+# Remove the loop. An entity that appears in no triple must still get a weight.
+
+
+# %%
+def frequency_weights(triples: Tensor, num_entities: int) -> Tensor:
+    """triples [T, 3] of head, relation and tail ids -> weights [num_entities]"""
+    counts = torch.zeros(num_entities)
+    for head, _, tail in triples:
+        counts[head] += 1
+        counts[tail] += 1
+    return 0.1 + 0.9 * counts / counts.max()
+
+
+check(frequency_weights)
+
+# %% [markdown]
+# Here is DURA with each ingredient on and off, and with $\lambda$ tuned afresh for each row.
+
+# %%
+details = load_record("dura-world-training")
+details
+
+# %%
+switched = details.summary()["mrr"]
+from_reciprocals = switched.unstack("reciprocal").pipe(lambda each: each[True] - each[False])
+from_weights = switched.unstack("weighted").pipe(lambda each: each[True] - each[False])
+claim((from_reciprocals > 0.005).all(), "Reciprocal relations help in all four comparisons.")
+claim(
+    abs(from_weights.mean()) < 0.01, "The weighted loss changes MRR by less than 0.01 on average."
+)
+
+# %% [markdown]
+# On ComplEx, reciprocal relations are worth about as much as the step from N3 to DURA, or more. A
+# paper that gave them only to its own method could report a win that its method did not earn. The
+# weights bring no steady gain on this graph, so the library leaves them off.
+#
+# ## 7.10 Inside the vectors
+#
+# We argued that DURA gathers the answers to a query. Does it? Take the eight language families
+# with the most training facts, and the languages that answer (?, family, Bantu languages) and so
+# on. **t-SNE** draws their vectors in two dimensions, and tries to keep neighbours together.
+
+
+# %%
+def answers_to(relation: str) -> Tensor:
+    """The training facts of a relation whose tail is one of its eight commonest."""
+    facts = world.train[world.train[:, 1] == world.relation_id(relation)]
+    commonest = facts[:, 2].bincount().argsort(descending=True, stable=True)[:8]
+    return facts[torch.isin(facts[:, 2], commonest)]
+
+
+vectors = {name: run.model.entities.detach().cpu() for name, run in on_world.items()}
+language, _, family = answers_to("family").T
+figures.tsne({name: each[language] for name, each in vectors.items()}, world.entities.of(family))
+
+# %% [markdown]
+# Both models sort the languages by family, since they trained on these facts. Without the penalty
+# the families are loose clouds. With it each draws together, and most have clear space around them.
+#
+# Do not trust such a picture alone: t-SNE distorts both the sizes of clusters and the gaps between
+# them. So measure in the original space. Divide the mean distance between answers to the same
+# query by the mean distance between answers to different ones. A ratio of 1 means no grouping.
+# Shrinking every vector would not change it.
+
+
+# %%
+def spread_ratio(table: Tensor, facts: Tensor) -> float:
+    distances = torch.pdist(table[facts[:, 0]])  # each pair once
+    same_query = torch.pdist(facts[:, 2:].float()) == 0
+    return (distances[same_query].mean() / distances[~same_query].mean()).item()
+
+
+ratios = pd.DataFrame(
+    {
+        name: {
+            each: spread_ratio(table, answers_to(each))
+            for each in ("family", "time zone", "region")
+        }
+        for name, table in vectors.items()
+    }
+)
+ratios.round(2)
+
+# %%
+claim(
+    (ratios["ComplEx + DURA"] < ratios["ComplEx"] - 0.04).all(),
+    "With DURA, answers to the same query lie relatively closer, for all three relations.",
+)
+
+# %% [markdown]
+# ### How many of the numbers matter?
+#
+# The entity table is most of a model's size. Set its smallest entries to zero, and evaluate again
+# without retraining. The share of zeros is the table's **sparsity**. A model that keeps its
+# knowledge in a few large entries will hardly notice.
+#
+# ### Exercise 7.13: Prune a table
+#
+# implement · ★★☆ · 6 min · about 3 lines
+#
+# Keep the `count` entries of largest absolute value in the whole table, and set the others to
+# zero. `count` may be 0, and there are no ties. Leave the caller's table unchanged.
+
+
+# %%
+def keep_largest(table: Tensor, count: int) -> Tensor:
+    """table [N, d] -> a new table [N, d] with `count` entries kept"""
+    raise NotImplementedError
+
+
+check(keep_largest)
+
+# %% [markdown]
+# PyTorch's `prune` does the same job on a model. For a rival we train ComplEx with N3, at the
+# weight that won on `world`'s validation facts. (Change `regularizers.n3` to `n3` to use your own.)
+
+# %%
+best_weight = contest.summary().loc["ComplEx, N3", "reg_weight"]
+runs["ComplEx + N3"] = kgtutor.train(
+    "complex", graph, regularizer=regularizers.n3, reg_weight=best_weight
+)
+
+
+def pruned_mrr(name: str, sparsity: float) -> float:
+    run = deepcopy(runs[name])
+    prune.l1_unstructured(run.model, "entities", amount=sparsity)
+    return run.evaluate(baseline=False).mrr
+
+
+levels = [0.0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
+curves = pd.DataFrame(
+    {name: {each: pruned_mrr(name, each) for each in levels} for name in (*pair, "ComplEx + N3")}
+)
+viz.lines(curves, "share of entries set to zero", "test MRR", "Pruning", baseline=baseline)
+
+# %%
+kept = curves.loc[0.6] / curves.loc[0.0]
+claim(
+    curves.loc[0.6, "ComplEx + DURA"] > curves.loc[0.0, "ComplEx"],
+    "With 60% of its entity table erased, the DURA model still beats the whole unregularised one.",
+)
+claim(
+    min(kept["ComplEx + DURA"], kept["ComplEx + N3"]) > kept["ComplEx"] + 0.05,
+    "At that point both regularised models keep a larger share of their MRR than the plain one.",
+)
+
+# %% [markdown]
+# The plain model starts lower and fades sooner. Both regularised models can lose the smaller half
+# of their entries at little cost. DURA's curve and N3's stay close together, so this
+# is not evidence for the duality in particular. Nor is 60% sparsity a 60% saving
+# of memory: a sparse format must also store where each remaining entry belongs.
+#
+# ## 7.11 The paper, the code and this book
+#
+# | | The authors | This book |
+# |---|---|---|
+# | $\lambda_1$, $\lambda_2$ | The paper derives equal weights. Six of the nine published commands use unequal ones. | Both 1; they are settings. |
+# | Width $d$ | 256 to 2,000 | 64 on `world` |
+# | Epoch that is tested | The code tests the last. | The best on validation |
+# | Tied scores | The code counts them against the model. | The expected metric, as in chapter 1 |
+# | Basic DURA | Derived in the paper; not in the code | `regularizer="basic-dura"` |
+# | t-SNE and pruning | No code was released. | Our own experiments |
+#
+# Both use Adagrad with a learning rate of 0.1, and apply the penalty to the facts in each batch.
+#
+# ## Summary
+#
+# - A factorisation model can memorise a graph. Its score ignores how far a tail lies to the side
+#   of the query, so answers to the same query need not be alike.
+# - Expanding a squared distance gives twice the score, less a penalty. That penalty and its mirror
+#   are DURA. At a fixed score, it pulls each answer towards its query.
+# - For real diagonal relations, DURA summed over the whole tensor is at best a multiple of the
+#   nuclear 2-norm.
+# - It gains much over no regulariser and over FRO, above all for RESCAL and for rare entities. On
+#   ComplEx it gains little over N3.
+# - Tune $\lambda$ on validation, separately for every regulariser that you compare.
+#
+# <details><summary><b>Is training with DURA the same as training the distance twin?</b></summary>
+#
+# No. In the twin's softmax, $\lVert \mathbf q \rVert^2$ is the same for every candidate and
+# cancels, and each candidate's $\lVert \mathbf t \rVert^2$ becomes part of its score. DURA charges
+# only the true facts, has its own weight $\lambda$, and leaves the score an inner product. The
+# "duality" is an algebraic identity, unrelated to the Lagrangian duality of optimisation.
+#
+# </details>
+#
+# <details><summary><b>Why not use the whole squared distance as the penalty?</b></summary>
+#
+# It equals basic DURA minus $2f$, so it would add a reward for high scores. With
+# $\mathbf q = \mathbf t$ it is zero however long the two vectors are, and the model could once
+# again buy confidence by growing. Try it: pass a function of `hr` and `t` as `regularizer`.
+#
+# </details>
+#
+# <details><summary><b>Does the mirror use the reciprocal relation's matrix?</b></summary>
+#
+# No. It uses the transpose of the same $\mathbf R_r$, because only that gives the same score. The
+# reciprocal has a separate matrix, which is penalised when the backward fact comes up in a batch.
+#
+# </details>
+#
+# <details><summary><b>Do λ, λ₁ and λ₂ need a three-way search?</b></summary>
+#
+# Hardly. Multiply the relations by $c$ and divide the entities by $\sqrt c$. No score changes, but
+# the penalty is now that of the weights $\lambda_1 / c$ and $c \lambda_2$. So the best attainable
+# loss depends only on $\lambda \sqrt{\lambda_1 \lambda_2}$. The ratio of the two affects just the
+# path that the optimiser takes. Tune $\lambda$ first.
+#
+# </details>
+#
+# ## Open problems
+#
+# - DURA's lead over the older penalties is largest on RESCAL, which the theorem does not cover.
+#   What does it measure there?
+# - One $\lambda$ serves every relation. Should a relation with very unlike answers, such as the
+#   members of the United Nations, pull less hard? `regularizer` lets you try ideas in a few lines.
+# - The encoders of chapters 5 and 6 also make related entities alike. How much of their gain would
+#   a well-regularised plain model match? Chapter 8 puts them under one protocol.
+#
+# ## References
+#
+# - Zhang, Cai and Wang (2020). *Duality-Induced Regularizer for Tensor Factorization Based
+#   Knowledge Graph Completion.* NeurIPS. [arXiv:2011.05816](https://arxiv.org/abs/2011.05816). Code
+#   and main table: [MIRALab-USTC/KGE-DURA](https://github.com/MIRALab-USTC/KGE-DURA).
+# - Lacroix, Usunier and Obozinski (2018). *Canonical Tensor Decomposition for Knowledge Base
+#   Completion.* ICML. The source of N3. Code:
+#   [facebookresearch/kbc](https://github.com/facebookresearch/kbc).
+# - Chen, Minervini, Riedel and Stenetorp (2021). *Relation Prediction as an Auxiliary Training
+#   Objective for Improving Multi-Relational Graph Representations.* AKBC. The N3 figures are from
+#   the README of
+#   [facebookresearch/ssl-relation-prediction](https://github.com/facebookresearch/ssl-relation-prediction).
+# - Van der Maaten and Hinton (2008). *Visualizing Data using t-SNE.* JMLR.
+#
+# To read an exercise's solution, put its name between the quotes.
+
+# %%
+name = ""
+if name:
+    solution(name)
+
+# %%
+progress()
