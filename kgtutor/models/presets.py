@@ -52,7 +52,7 @@ def resolve_settings(
     return updated(updated(updated(chosen, model_class.defaults(graph, chosen)), fixed), choices)
 
 
-def build(model: str | type[Model], graph: KnowledgeGraph, **choices: Any) -> Model:
+def build(model: str | type[Model], graph: KnowledgeGraph, /, **choices: Any) -> Model:
     """An untrained model, which is shown the training facts and nothing else."""
     graph = graph.for_training()
     return preset(model)[0](graph, resolve_settings(model, graph, choices))

@@ -1,6 +1,7 @@
 """`train`: build a model, run the loop, and keep the work safe meanwhile."""
 
 import time
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -41,6 +42,9 @@ def train(
     `**{"encoder.epochs": 5}`, or nested, `encoder={"epochs": 5}`.
     """
     chosen, folder = choose_device(device), None if out is None else Path(out).expanduser()
+    if not (seed is None or (isinstance(seed, Integral) and 0 <= int(seed) < 2**63)):
+        raise KgtutorError(f"The seed must be a whole number from 0, not {seed!r}.")
+    seed = None if seed is None else int(seed)
     if resume and folder is None:
         raise KgtutorError("To resume, give the run's folder as `out`.")
     resuming = resume and folder is not None and (folder / storage.MANIFEST).exists()

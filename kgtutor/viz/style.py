@@ -67,4 +67,5 @@ def figure(
 
 def plain(name: Any) -> str:
     """A name as literal text: Matplotlib would typeset whatever lies between dollar signs."""
-    return str(name).replace("$", r"\$")
+    text = str(name).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text  # and leave "_name" out of a legend
