@@ -23,13 +23,15 @@ class Measurement:
 class PeakMemory(threading.Thread):
     """Samples the resident memory of a process until the `with` block ends."""
 
-    def __init__(self, read: Callable[[], int] = lambda: psutil.Process().memory_info().rss):
+    def __init__(self, read: Callable[[], int] | None = None, interval: float = 0.002):
         super().__init__(daemon=True)
-        self.read, self.done = read, threading.Event()
-        self.before = self.peak = read()
+        process = psutil.Process()
+        self.read = read or (lambda: process.memory_info().rss)
+        self.interval, self.done = interval, threading.Event()
+        self.before = self.peak = self.read()
 
     def run(self):
-        while not self.done.wait(0.002):
+        while not self.done.wait(self.interval):
             self.peak = max(self.peak, self.read())
 
     def __enter__(self):

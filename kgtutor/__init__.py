@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kgtutor.data import KnowledgeGraph, load
     from kgtutor.errors import KgtutorError
-    from kgtutor.runs import Run, load_run, train
+    from kgtutor.runs import Run, compare, load_run, train
 
 __version__ = "0.1.0"
-__all__ = ["KgtutorError", "KnowledgeGraph", "Run", "load", "load_run", "train"]
+__all__ = ["KgtutorError", "KnowledgeGraph", "Run", "compare", "load", "load_run", "train"]
 
 _HOMES = {
     "KgtutorError": "errors",
     "KnowledgeGraph": "data",
     "load": "data",
     "Run": "runs",
+    "compare": "runs",
     "load_run": "runs",
     "train": "runs",
 }

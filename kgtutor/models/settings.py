@@ -32,6 +32,7 @@ class Settings:
     select_by: Literal["mrr", "accuracy"] = "mrr"  # the validation metric that picks the epoch
     validate_every: Size | None = None  # in epochs; by default 20 times a stage
     patience: Size | None = 6  # validations without a new best before a stage stops
+    max_seconds: Positive | None = None  # a budget for training, which the stages share equally
     valid_size: Size = 3000  # validation uses at most this many triples
     track_train: bool = False  # also rank training triples, to watch overfitting
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tqdm.auto import tqdm
 
 from kgtutor.data import KnowledgeGraph, load
 from kgtutor.data.tables import Table
@@ -19,7 +18,7 @@ from kgtutor.recipes.recipe import Recipe, Trial, load_recipe
 from kgtutor.recipes.record import Record, load_record
 from kgtutor.runs import Run, train
 from kgtutor.runs.storage import digest
-from kgtutor.training import choose_device
+from kgtutor.training import choose_device, progress_bar
 
 
 def reproduce(
@@ -36,7 +35,7 @@ def reproduce(
     folder = Path("runs", recipe.name) if out is None else Path(out)
     bench = Bench(recipe, load(recipe.dataset), folder, chosen, progress)
     made_with, trials = environment(chosen), []
-    for search in tqdm(list(recipe.searches()), recipe.name, leave=False, disable=not progress):
+    for search in progress_bar(progress, iterable=list(recipe.searches()), desc=recipe.name):
         tuning = [bench.result(trial, test=False) for trial in search]
         best = max(range(len(search)), key=lambda index: tuning[index]["valid"][bench.metric])
         trials += [each for index, each in enumerate(tuning) if index != best]

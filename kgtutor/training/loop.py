@@ -23,6 +23,11 @@ STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait, so it is done r
 EpochHook = Callable[[Model, dict[str, Any]], dict[str, Any] | None]
 
 
+def progress_bar(show: bool, **options: Any) -> tqdm:
+    """A bar for a terminal or a notebook. A log file gets none."""
+    return tqdm(leave=False, disable=None if show else True, **options)
+
+
 def fit(
     model: Model,
     graph: KnowledgeGraph,
@@ -40,10 +45,11 @@ def fit(
         model.load_state_dict(last.weights)
         state.restore_random_state(last.random, model.device)
     for stage in stages[last.position.stage :]:
-        with tqdm(desc=stage.name, total=stage.epochs, initial=last.position.epoch, unit="epoch",
-                  leave=False, disable=not progress) as bar:  # fmt: skip
-            start = last
-            for last in fit_stage(model, stage, validate, start, bar, on_epoch):
+        start, share = last, (last.position.stage + 1) / len(stages)
+        deadline = share * (model.settings.max_seconds or math.inf)
+        counts = {"total": stage.epochs, "initial": start.position.epoch, "unit": "epoch"}
+        with progress_bar(progress, desc=stage.name, **counts) as bar:
+            for last in fit_stage(model, stage, validate, start, deadline, bar, on_epoch):
                 yield last
         if last.best_weights:
             model.load_state_dict(last.best_weights)
@@ -56,6 +62,7 @@ def fit_stage(
     stage: Stage,
     validate: Validation,
     last: Checkpoint,
+    deadline: float,
     bar: tqdm,
     on_epoch: EpochHook | None,
 ) -> Iterator[Checkpoint]:
@@ -72,14 +79,18 @@ def fit_stage(
     every = settings.validate_every or max(1, stage.epochs // VALIDATIONS_PER_STAGE)
 
     while position.epoch < stage.epochs and position.stale < (settings.patience or math.inf):
-        started = time.perf_counter()
+        earlier = last.history[-1]["seconds"] if last.history else 0.0
+        if position.epoch and earlier >= deadline:
+            break
+        clock = time.perf_counter() - earlier
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * (stage.lr_factor(position.epoch) if stage.lr_factor else 1)
         loss = run_epoch(model, stage, optimizer, bar)
         position = replace(position, epoch=position.epoch + 1)
         row: dict[str, Any] = {"stage": stage.name, "epoch": position.epoch, "loss": loss}
 
-        if position.epoch % every == 0 or position.epoch == stage.epochs:
+        final = position.epoch == stage.epochs or time.perf_counter() - clock >= deadline
+        if position.epoch % every == 0 or final:
             row |= validate(stage.scorer or model.scorer)
         weights = state.copy_of(model.state_dict())
         if (score := row.get(f"valid_{settings.select_by}")) is not None:
@@ -89,8 +100,7 @@ def fit_stage(
             else:
                 position = replace(position, stale=position.stale + 1)
             bar.set_postfix({"loss": loss, f"valid {settings.select_by}": score}, refresh=False)
-        earlier = last.history[-1]["seconds"] if last.history else 0.0
-        row["seconds"] = earlier + time.perf_counter() - started
+        row["seconds"] = time.perf_counter() - clock
         if on_epoch:
             with torch.no_grad():
                 row |= on_epoch(model.eval(), row) or {}

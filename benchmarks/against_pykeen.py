@@ -1,0 +1,82 @@
+"""ComplEx of rank 100 on FB15k-237, in kgtutor and in PyKEEN."""
+
+import logging
+import os
+import tempfile
+
+import torch
+
+import kgtutor
+from kgtutor.evaluation import Protocol
+from kgtutor.models import build
+
+os.environ.setdefault("PYSTOW_HOME", tempfile.gettempdir())
+RANK = 100
+TARGET_MRR = 0.32
+
+
+def pykeen_model(graph, inverse, **options):
+    from pykeen.models import ComplEx
+    from pykeen.triples import CoreTriplesFactory
+
+    logging.disable(logging.WARNING)
+    factory = CoreTriplesFactory(graph.train, graph.num_entities, graph.num_relations, inverse)
+    model = ComplEx(triples_factory=factory, embedding_dim=RANK, random_seed=0, **options)
+    return factory, model
+
+
+def pykeen_ranks(model, graph, triples, batch_size):
+    from pykeen.evaluation import RankBasedEvaluator
+
+    evaluator = RankBasedEvaluator(clear_on_finalize=False, metrics=["mrr"], add_defaults=False)
+    evaluator.evaluate(
+        model, triples, batch_size=batch_size, use_tqdm=False,
+        additional_filter_triples=[graph.train, graph.valid],
+    )  # fmt: skip
+    sides = [evaluator.ranks[side, "realistic"] for side in ("tail", "head")]
+    return torch.cat([torch.as_tensor(batch) for side in sides for batch in side])
+
+
+def evaluation(side, batch_size=256):
+    """Filtered ranking of the whole test set, with the same weights; building the filter counts."""
+    graph = kgtutor.load("fb15k-237")
+    ours = build("complex", graph, dim=RANK, reciprocal=False).eval()
+    _, theirs = pykeen_model(graph, inverse=False)
+    pairs = zip((ours.entities, ours.relations), theirs.parameters(), strict=True)
+    for mine, other in pairs:  # small whole numbers, so that both sides' sums are exact
+        mine.data = torch.randint_like(mine, -8, 9)
+        other.data = mine.data.view(len(mine), 2, RANK).mT.reshape(other.shape)
+
+    def fast(graph=graph):
+        with torch.no_grad():
+            return Protocol(graph)(ours.scorer()).per_query()["mr"]
+
+    part = graph.replace(test=graph.test[:200])
+    assert torch.equal(fast(part).float(), pykeen_ranks(theirs, part, part.test, 64).float())
+    if side == "baseline":
+        return lambda: pykeen_ranks(theirs, graph, graph.test, batch_size)
+    return fast
+
+
+def pykeen_loop(graph, lr=0.1, loop="lcwa", loop_options=None, **options):
+    from pykeen.training import training_loop_resolver
+
+    start = {"entity_initializer": "normal", "relation_initializer": "normal"}
+    start |= {f"{each}_kwargs": {"std": 1e-3} for each in start}
+    factory, model = pykeen_model(graph, True, **{"loss": "crossentropy"} | start | options)
+    optimizer = torch.optim.Adagrad(model.parameters(), lr, fused=True)
+    trainer = training_loop_resolver.make(
+        loop, loop_options, model=model, triples_factory=factory, optimizer=optimizer,
+        automatic_memory_optimization=False,
+    )  # fmt: skip
+    return factory, model, trainer
+
+
+def epoch(side, batch_size=256):
+    """Every distinct query against every entity, under cross-entropy, with no regulariser."""
+    graph = kgtutor.load("fb15k-237").for_training()
+    if side == "baseline":
+        factory, _, trainer = pykeen_loop(graph, regularizer=None)
+        return lambda: trainer.train(factory, 1, batch_size, use_tqdm=False)
+    settings = {"dim": RANK, "epochs": 1, "negatives": None, "precision": side}
+    return lambda: kgtutor.train("complex", graph, progress=False, device="cpu", **settings)
