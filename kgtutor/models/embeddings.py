@@ -29,6 +29,7 @@ class EmbeddingSettings(Settings):
     loss: Literal["softmax", "margin", "logistic"] | Function = "softmax"
     negatives: Size | None = None  # for each query; under softmax, shared by a batch (None: all)
     sampler: Literal["filtered", "uniform"] | Function = "filtered"
+    answers_per_row: Size = budgets.ANSWERS_PER_ROW  # 1 batches by triple, as the papers do
     margin: Weight = 2.0
     weighted: bool = False  # frequent answers weigh more in the softmax loss
     relation_weight: Weight = 0.0  # of a second softmax, which predicts the relation
@@ -135,7 +136,7 @@ class Embeddings(Model):
 
     def batches(self) -> Iterable[QueryBatch | Tensor]:
         if self.settings.loss == "softmax" and self.settings.reciprocal:
-            return self.known.batches(self.settings.batch_size, budgets.ANSWERS_PER_ROW)
+            return self.known.batches(self.settings.batch_size, self.settings.answers_per_row)
         return self.triple_batches()
 
     def loss(self, batch: QueryBatch | Tensor) -> Tensor:
