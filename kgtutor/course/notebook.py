@@ -50,7 +50,10 @@ _open = Chapter()
 
 def start_chapter(source: str | Path) -> None:
     """Load a chapter's exercises, or an instructor's file of them, and set the figures' style."""
-    exercises = load_exercises(source)
+    open_exercises(load_exercises(source))
+
+
+def open_exercises(exercises: dict[str, Exercise]) -> None:
     if list(exercises) != list(_open.exercises):  # rerunning the first cell keeps the score
         _open.statuses.clear()
         _open.hints_given.clear()

@@ -1,0 +1,235 @@
+"""Handing out an instructor's exercises: stubs and public cases, and nothing that answers them."""
+
+import ast
+import builtins
+import inspect
+import json
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from kgtutor.course.checker import judge, named, run
+from kgtutor.course.comparing import brief
+from kgtutor.course.exercise import Case, Exercise, Function, load_exercises
+from kgtutor.errors import KgtutorError
+from kgtutor.paths import write_atomically
+from kgtutor.reference import dgl_missing
+
+LOOP_SIZES = (4, 40)  # the inputs on which the checker looks for a loop
+COLLECTIONS = {"tuple": tuple, "list": list, "set": set}
+INSTRUCTIONS = (
+    "Run the first cell, then complete each function, keeping its name and parameters. `check` "
+    "tries the public cases. Your work is graded on other cases too."
+)
+
+
+def load_checked(file: Path) -> dict[str, Exercise]:
+    """An instructor's exercises, once each solution has passed its own cases."""
+    if not file.is_file():
+        raise KgtutorError(f"There is no exercise file {file}.")
+    where = str(file)
+    try:
+        exercises = load_exercises(file.resolve())
+        for name, exercise in exercises.items():
+            where = f"In {file}, {name}"
+            if not (name.isidentifier() and inspect.isfunction(inspect.unwrap(exercise.solution))):
+                raise TypeError("a solution must be a function made with def")
+            verdict = None if exercise.needs_dgl else judge(exercise, exercise.solution)
+            if verdict and verdict.status != "passed":
+                raise ValueError(f"the solution does not pass. {verdict.message}")
+    except Exception as error:
+        raise KgtutorError(f"{where} does not work: {type(error).__name__}: {error}") from error
+    if not exercises:
+        raise KgtutorError(f"{file} has no exercise; write `name = Exercise(...)` in it.")
+    return exercises
+
+
+def encode(value: Any) -> Any:
+    """As JSON, so that reading a handout runs no code."""
+    if isinstance(value, np.ndarray | np.generic):
+        return {"numpy": encode(torch.tensor(value))}
+    if isinstance(value, torch.Tensor):
+        dtype = str(value.dtype).removeprefix("torch.")
+        return {"tensor": [dtype, value.shape, [*map(encode, value.flatten().tolist())]]}
+    if isinstance(value, complex):
+        return {"complex": [value.real, value.imag]}
+    if isinstance(value, dict):
+        return {"dict": [*map(encode, value.items())]}
+    for kind, collection in COLLECTIONS.items():
+        if isinstance(value, collection):
+            return {kind: [*map(encode, sorted(value, key=repr) if kind == "set" else value)]}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise TypeError(f"a {type(value).__name__} cannot be written into a notebook")
+
+
+def decode(data: Any) -> Any:
+    if not isinstance(data, dict):
+        return data
+    ((kind, content),) = data.items()
+    if kind == "numpy":
+        return decode(content).numpy()[()]
+    if kind == "tensor":
+        dtype, shape, values = content
+        return torch.tensor([*map(decode, values)], dtype=getattr(torch, dtype)).reshape(shape)
+    if kind == "complex":
+        return complex(*content)
+    return {"dict": dict, **COLLECTIONS}[kind](map(decode, content))
+
+
+@dataclass(eq=False)
+class PublicExercise(Exercise):
+    """Its solution only looks up the expected values of its examples."""
+
+    by_size: dict[int, Case] = field(default_factory=dict)
+
+    def case_of_size(self, size: int, seed: int = 0) -> Case:
+        return self.by_size[size]
+
+
+def public_exercises(text: str) -> dict[str, Exercise]:
+    return {each["name"]: public_exercise(**each) for each in json.loads(text)}
+
+
+def public_exercise(
+    name: str, parameters: list[str], cases: list[Any], by_size: Any, card: dict[str, Any]
+) -> Exercise:
+    expected = {json.dumps(case): output for case, output in cases}
+
+    def look_up(*case: Any) -> Any:
+        return decode(expected[json.dumps(encode(case))])
+
+    signature = [inspect.Parameter(each, inspect.Parameter.POSITIONAL_ONLY) for each in parameters]
+    look_up.__name__, vars(look_up)["__signature__"] = name, inspect.Signature(signature)
+    return PublicExercise(
+        look_up,
+        explanation="An assignment comes without its solutions.",
+        examples=[decode(case) for case, _ in cases],
+        by_size=decode(by_size),
+        **card,
+    )
+
+
+def start_assignment(public_cases: str) -> None:
+    """The first cell of a handout calls this, so that `check` knows the public cases."""
+    from kgtutor.course.notebook import open_exercises
+
+    open_exercises(public_exercises(public_cases))
+
+
+def publish(exercise: Exercise) -> dict[str, Any]:
+    """What students may know. A TypeError says why an exercise has no public cases."""
+    if exercise.kind == "predict" or not inspect.signature(exercise.solution).parameters:
+        raise TypeError("its expected value is the answer")
+    if exercise.properties:
+        raise TypeError("its `properties` are code, which could give the answer away")
+    if exercise.needs_dgl and dgl_missing():
+        raise TypeError("it needs DGL")
+    cases = list(exercise.examples) or list(exercise.cases())[:3]
+    outcomes = [run(exercise, exercise.solution, case) for case in cases]
+    if any(each.changed for each in outcomes):
+        raise TypeError("it modifies its arguments")
+    sizes = LOOP_SIZES if exercise.kind == "vectorise" else ()
+    card = ("title", "kind", "core", "needs_dgl", "tolerance")
+    return {
+        "name": exercise.name,
+        "parameters": list(inspect.signature(exercise.solution).parameters),
+        "cases": [
+            [encode(tuple(case)), encode(outcome.output)]
+            for case, outcome in zip(cases, outcomes, strict=True)
+        ],
+        "by_size": encode({size: exercise.case_of_size(size) for size in sizes}),
+        "card": {key: getattr(exercise, key) for key in card},
+    }
+
+
+def stub(exercise: Exercise) -> tuple[str, list[str]]:
+    """The starter, or else the solution's signature; and the imports that this needs."""
+    function: Function = inspect.unwrap(exercise.starter or exercise.solution)
+    node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    if not isinstance(node, ast.FunctionDef):
+        raise KgtutorError(f"The starter of {exercise.name} must be a function made with def.")
+    node.name, node.decorator_list = exercise.name, []
+    if not exercise.starter:
+        node.body = ast.parse("raise NotImplementedError").body
+    inside = list(ast.walk(node))
+    used = {each.id for each in inside if isinstance(each, ast.Name)}
+    used -= {*function.__code__.co_varnames, *function.__code__.co_cellvars}
+    imports = []
+    for each in ast.parse(Path(function.__code__.co_filename).read_bytes()).body:
+        if isinstance(each, ast.Import | ast.ImportFrom):
+            for alias in list(each.names):
+                name = alias.asname or alias.name.partition(".")[0]
+                if name in used and function.__globals__.get(name) is not exercise.solution:
+                    each.names = [alias]
+                    imports.append(ast.unparse(each))
+                    used.discard(name)
+    if private := sorted(used & set(function.__globals__) - set(vars(builtins))):
+        problem = f"The stub of {exercise.name} uses {private[0]}, which students will not have"
+        raise KgtutorError(f"{problem}; write it into the stub itself.")
+    return ast.unparse(node), imports
+
+
+def example(exercise: Exercise, public: dict[str, Any]) -> str:
+    case, output = map(decode, public["cases"][0])
+    values = [*named(exercise, case).items(), ("result", output)]
+    lines = [f"{k} = " + brief(v).replace("\n", "\n" + " " * (len(k) + 3)) for k, v in values]
+    return "For example:\n\n```text\n" + "\n".join(lines) + "\n```"
+
+
+def assign(file: str | Path, out: str | Path, overwrite: bool = False) -> list[str]:
+    """Write the students' notebook for a file of exercises. Returns notes for the instructor."""
+    file, out = Path(file), Path(out)
+    exercises = load_checked(file)
+    if out.suffix != ".ipynb":
+        raise KgtutorError(f"The notebook's name must end in .ipynb, and {out} does not.")
+    if out.exists() and not overwrite:
+        raise KgtutorError(f"{out} exists; choose another name, or add --overwrite.")
+    imports, published, notes, cells = ["import torch"], [], [], []
+    for number, (name, exercise) in enumerate(exercises.items(), 1):
+        code, needs = stub(exercise)
+        imports += needs
+        task = inspect.getdoc(exercise.solution)
+        if not task:
+            notes.append(f"{name} has no docstring, so only its title tells students what to do.")
+        text = [f"## Exercise {number}: {exercise.title}", exercise.card, task]
+        try:
+            published.append(publish(exercise))
+        except TypeError as reason:
+            notes.append(f"{name} has no public cases: {reason}.")
+            text.append("This exercise has no public cases.")
+        else:
+            text.append(example(exercise, published[-1]))
+            code += f"\n\n\ncheck({name})"
+            if not exercise.random_case:
+                notes.append(f"Every case of {name} is public; add a random_case to grade with.")
+        cells += [("markdown", "\n\n".join(filter(None, text))), ("code", code)]
+    title = ast.get_docstring(ast.parse(file.read_bytes())) or file.stem
+    setup = "\n".join(dict.fromkeys(imports)) + (
+        "\n\nfrom kgtutor.course import check\nfrom kgtutor.course.assign import start_assignment"
+        f"\n\nstart_assignment({json.dumps(published, separators=(',', ':'))!r})"
+    )
+    opening = [("markdown", f"# {title}\n\n{INSTRUCTIONS}"), ("code", setup)]
+    write_atomically(out, notebook_of([*opening, *cells]))
+    return notes
+
+
+def notebook_of(cells: list[tuple[str, str]]) -> bytes:
+    unrun: dict[str, Any] = {"execution_count": None, "outputs": []}
+    notebook = {
+        "cells": [
+            {"cell_type": kind, "id": f"cell-{number}", "metadata": {}, "source": source}
+            | (unrun if kind == "code" else {})
+            for number, (kind, source) in enumerate(cells)
+        ],
+        "metadata": {
+            "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"}
+        },
+        "nbformat": 4,
+        "nbformat_minor": 5,
+    }
+    return json.dumps(notebook, indent=1).encode()

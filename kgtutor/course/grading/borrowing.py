@@ -1,0 +1,66 @@
+"""Noticing that an answer runs the library's or the solutions' function for its exercise."""
+
+import inspect
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+from kgtutor.course.checker import run
+from kgtutor.course.exercise import Exercise, Function
+from kgtutor.paths import PACKAGE, book_folder
+
+
+@contextmanager
+def watching(exercise: Exercise) -> Iterator[set[Path]]:
+    """Collects the file of each ready-made answer that runs, under whatever alias.
+
+    Code is known by its file and its own name, since each load of a file makes new code objects.
+    """
+    solution: CodeType = inspect.unwrap(exercise.solution).__code__
+    names = {solution.co_qualname, exercise.name}
+    homes = [Path(solution.co_filename), PACKAGE, book_folder("solutions")]
+    called: set[Path] = set()
+
+    def profile(frame: FrameType, event: str, argument: Any) -> None:
+        if event == "call" and frame.f_code.co_qualname in names:
+            file = Path(frame.f_code.co_filename).resolve()
+            if any(file.is_relative_to(home.resolve()) for home in homes):
+                called.add(file)
+
+    previous = sys.getprofile()
+    threading.setprofile(profile)
+    sys.setprofile(profile)
+    try:
+        yield called
+    finally:
+        sys.setprofile(previous)
+        threading.setprofile(None)
+
+
+def ready_made_calls(exercise: Exercise, function: Function, seed: int) -> set[Path]:
+    cases = list(exercise.cases(seed))
+    called: set[Path] = set()
+
+    def watched(*arguments: Any) -> Any:
+        with watching(exercise) as files:
+            try:
+                return function(*arguments)
+            finally:
+                called.update(files)
+
+    for case in cases:
+        with suppress(Exception):  # the checker explains errors
+            run(exercise, watched, case)
+    return called
+
+
+def is_borrowed(exercise: Exercise, called: set[Path], seed: int) -> bool:
+    """A namesake that the solution itself builds on is fair to use."""
+    if not called:
+        return False
+    own = Path(inspect.unwrap(exercise.solution).__code__.co_filename).resolve()
+    return own in called or not called <= ready_made_calls(exercise, exercise.solution, seed)
