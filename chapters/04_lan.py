@@ -1,0 +1,1140 @@
+# %% [markdown]
+# # 4. LAN: entities that training never saw
+#
+# A new country has risen from the sea. Atlantis borders Spain and France, lies in Western Europe,
+# and belongs to the European Union. What is its currency?
+#
+# You would say the euro. The models of chapter 2 can say nothing at all. They look up a vector for
+# each entity, and their table has no row for Atlantis. To get one, they must go back to training.
+# Yet real graphs gain new products, papers and people every hour.
+#
+# You did not need a stored idea of Atlantis. You built one on the spot, from its neighbours, and
+# you leant on the European Union more than on the rest. The **logic attention network** (LAN) of
+# Wang, Han, Li and Pan (2019) tries to do both: to *compute* a vector from the neighbours, and to
+# weigh each by its bearing on the question.
+#
+# **In this chapter you will**
+#
+# - build a fair test for entities that training never saw;
+# - write LAN piece by piece, and train it with your own functions;
+# - turn its literal form in DGL into a fast one;
+# - find out whether its attention beats a plain average, and invent a country of your own.
+#
+# **Time:** about 75 minutes with the core exercises, and two and a half hours with all of them.
+# **You need:** chapters 1 to 3.
+
+# %% tags=["parameters"]
+DATA = "world"  # or a benchmark's name, such as "fb15k-237"
+
+# %%
+import time
+import timeit
+from functools import partial
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+import kgtutor
+from kgtutor import viz
+from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
+from kgtutor.data import inductive_split
+from kgtutor.models import aggregators, build, logic, losses
+from kgtutor.models.graph_ops import segment_softmax, segment_sum  # noqa: F401
+from kgtutor.recipes import load_record
+from kgtutor.reference import dgl_missing, import_dgl
+from kgtutor.reference import lan as literal
+from kgtutor.viz import lan as figures
+
+start_chapter("lan")
+world, whole = kgtutor.load("world"), kgtutor.load(DATA)
+
+# %%
+atlantis = [
+    ("Atlantis", "borders", "Spain"),
+    ("Atlantis", "borders", "France"),
+    ("Atlantis", "region", "Western Europe"),
+    ("Atlantis", "member of", "European Union"),
+]
+figures.newcomer(atlantis, ("Atlantis", "currency", "Euro"), "All that we know of Atlantis")
+
+# %% [markdown]
+# ## 4.1 A test for newcomers
+#
+# So far we have hidden *facts*, and every entity was there in training. That setting is called
+# **transductive**. In the **inductive** setting we hide whole *entities*. The picture shows the
+# three roles that a fact can then have.
+#
+# | Role | In the picture | The model may use it... |
+# |---|---|---|
+# | **training** | facts among *seen* entities, such as Spain's currency | to fit its parameters |
+# | **auxiliary** | solid arrows, from an *unseen* entity to a seen one | after training, as input only |
+# | **test** | the dashed arrow | never |
+#
+# The paper makes such a split from an ordinary one. Draw a percentage of the test triples, say
+# 20%, and declare their heads unseen. Take every training triple that mentions one of them out of
+# training, and keep it as auxiliary if its other end is seen. The drawn triples are the new test
+# set. This split is called **Subject-20**, "subject" being the paper's word for a head. Its queries
+# give the unseen head and rank the seen entities as tails. **Object-20** is its mirror image.
+#
+# ### Exercise 4.1: Hold entities out
+#
+# implement · ★☆☆ · 5 min · about 2 lines
+#
+# `leaving[e]` is true if entity `e` is to be unseen. Return the triples with no leaving end, which
+# stay in training, and those with exactly one, which become auxiliary. Keep their order.
+
+
+# %%
+def hold_out(triples: Tensor, leaving: Tensor) -> tuple[Tensor, Tensor]:
+    """triples [T, 3] of (head, relation, tail), leaving [N] bool -> training, auxiliary"""
+    raise NotImplementedError
+
+
+check(hold_out)
+
+# %% [markdown]
+# The paper validates on seen entities only, so it picks its model without ever trying it on a
+# newcomer. We hold out a second group of entities for validation. Here are the paper's ten kinds of
+# split, made from our graph.
+
+# %%
+splits = {
+    (end, percent): inductive_split(whole, end, percent)
+    for end in ("subject", "object")
+    for percent in (5, 10, 15, 20, 25)
+}
+sizes = pd.DataFrame(
+    {"seen": each.num_seen, "unseen": each.num_unseen} | each.summary()["splits"]
+    for each in splits.values()
+).set_axis(pd.MultiIndex.from_tuples(splits, names=["held out", "%"]))
+sizes[["seen", "unseen", "train", "auxiliary", "valid", "test"]]
+
+# %%
+graph = splits["subject", 20]  # the same as kgtutor.load("world-subject-20")
+claim(
+    all(each.train[:, ::2].max() < each.num_seen for each in splits.values()),
+    "No training triple mentions an unseen entity. (Seen entities have the lowest ids.)",
+)
+claim(
+    not torch.isin(graph.valid[:, ::2], graph.test[:, 0]).any(),
+    "No unseen entity of the test set appears in a validation triple.",
+)
+claim(
+    len(graph.train) < 0.6 * len(whole.train),
+    "Subject-20 takes away more than 40% of the training triples.",
+)
+
+# %% [markdown]
+# The percentage counts test triples, and understates the damage. Drawing a triple favours entities
+# that have many, and each takes all its facts with it. Notice also how small the test sets are.
+# We will work on Subject-20, and we will need error bars.
+#
+# ## 4.2 A vector made of neighbours
+#
+# LAN is an encoder and a decoder, as in chapter 3. Each seen entity $j$ has a stored **input
+# vector** $\mathbf e_j^I$. The encoder turns the input vectors of an entity's neighbours into its
+# **output vector** $\mathbf e_i^O$, and the decoder scores triples of output vectors.
+
+# %%
+figures.architecture()
+
+# %% [markdown]
+# Look at what is missing: the entity's own vector. The layers of chapter 3 had a self-loop, and
+# LAN has none. Even in training, Spain is known only by the company it keeps. So when Atlantis
+# arrives with nothing but company, the encoder is doing what it has always done.
+#
+# A **neighbour** is a pair $(r, j)$, for a fact $(i, r, j)$. A fact that points *at* $i$ counts
+# too, under the reciprocal relation: Madrid's fact (Madrid, city in, Spain) gives Spain the
+# neighbour (city in$^{-1}$, Madrid). We write $\mathcal N_i$ for the list.
+#
+# The relation matters. To *border* France says something about where you are, and to be a *city
+# in* France says something else. So each relation has a learned unit vector $\mathbf w_r$, and a
+# neighbour's **message** is its input vector with that direction taken out:
+#
+# $$\mathbf m_j = \mathbf e_j^I - (\mathbf w_r \cdot \mathbf e_j^I)\,\mathbf w_r.$$
+#
+# This is a projection onto the hyperplane whose normal is $\mathbf w_r$, an idea from TransH. For
+# $\mathbf e = (2, 1)$ and $\mathbf w = (0.6, 0.8)$ the inner product is $2$, so
+# $\mathbf m = (2, 1) - (1.2, 1.6) = (0.8, -0.6)$. Check that $\mathbf m \cdot \mathbf w = 0$.
+#
+# The vectors below are made up. Turn the normal to 0°, and Spain's message is almost Mexico's: only
+# language survives. At 90° it is almost Portugal's.
+
+# %%
+viz.explore(figures.projection, angle=viz.slider("angle of the normal", 0, 180, 20, 5))
+
+# %% [markdown]
+# In two dimensions that is drastic. With $d = 64$ a projection leaves 63 directions alone, so it is
+# a gentle tool. Its merit is its price: $d$ numbers a relation, where a matrix would take $d^2$.
+#
+# ### Exercise 4.2: Project onto a hyperplane
+#
+# **core** · implement · ★☆☆ · 4 min · about 2 lines
+#
+# Project each row of `vectors` along the same row of `normals`. The normals have length 1 already.
+
+
+# %%
+def project(vectors: Tensor, normals: Tensor) -> Tensor:
+    """vectors [E, d], normals [E, d] -> messages [E, d]"""
+    raise NotImplementedError
+
+
+check(project)
+
+# %%
+hint("project")
+
+# %% [markdown]
+# An **aggregator** turns a list of messages into one vector. The simplest, called MEAN, averages
+# them. It is the model that LAN has to beat.
+#
+# ### Exercise 4.3: The MEAN aggregator
+#
+# **core** · implement · ★☆☆ · 5 min · about 2 lines
+#
+# The messages of `size` entities come in one flat list, and `owner[e]` says whose message `e` is.
+# Return each entity's mean message, or zeros if it has none.
+
+
+# %%
+def mean_aggregate(messages: Tensor, owner: Tensor, size: int) -> Tensor:
+    """messages [E, d], owner [E] of ids below size -> [size, d]"""
+    raise NotImplementedError
+
+
+check(mean_aggregate)
+
+# %% [markdown]
+# ## 4.3 Three things to ask of an aggregator
+#
+# The paper argues from an example like this one. Where does a basketball player live?
+
+# %%
+player = [
+    ("a new player", "plays for", "Chicago Bulls"),
+    ("a new player", "works as", "basketball player"),
+    ("a new player", "gender", "male"),
+]
+figures.newcomer(player, ("a new player", "lives in", "Chicago"), "Three facts of unequal worth")
+
+# %% [markdown]
+# 1. **Order should not matter.** The three facts are a set. Listing them differently is no news.
+# 2. **Redundancy should count against a fact.** Once you know that he plays for a team, being told
+#    that he has a job as a player adds little.
+# 3. **The query should matter.** His team is the best clue to where he lives. It is a poor clue to
+#    his native language.
+#
+# MEAN has the first property only. Another aggregator, popular at the time, reads the messages one
+# by one with an **LSTM**, a recurrent network that carries a state along a sequence. It has more
+# parameters, and is built to have none of the three.
+#
+# The first property comes from the architecture, so we can test it without training. Encode France
+# thirty times, with its neighbours shuffled.
+
+
+# %%
+@torch.no_grad()
+def shuffled_outputs(aggregator: str) -> Tensor:
+    model = build("lan", world, aggregator=aggregator).eval()
+    france, asked = torch.tensor([[world.entity_id("France")], [world.relation_id("currency")]])
+    size, *columns = model.neighbourhoods(model.lists, france)
+    orders = [torch.randperm(len(columns[0])) for _ in range(30)]
+    lists = [aggregators.Neighbourhoods(size, *(c[order] for c in columns)) for order in orders]
+    encode = model.aggregator
+    return torch.cat([encode(encode.messages(model.entities, each), asked) for each in lists])
+
+
+torch.manual_seed(0)
+outputs = {name: shuffled_outputs(name.lower()) for name in ("MEAN", "LSTM", "LAN")}
+figures.shuffles(outputs)
+
+# %%
+wobble = {name: each.std(0).norm() / each.mean(0).norm() for name, each in outputs.items()}
+claim(
+    max(wobble["MEAN"], wobble["LAN"]) < 1e-4 < wobble["LSTM"],
+    "Shuffling moves the LSTM's output. It moves MEAN's and LAN's by rounding error alone.",
+)
+
+# %% [markdown]
+# In two panels all thirty points coincide. LAN keeps this property by staying a weighted sum,
+# $\sum_j \alpha_j \mathbf m_j$. It seeks the other two through the weights $\alpha_j$, which come
+# from two sources: one counted and one learned.
+#
+# ## 4.4 Logic attention: weights by counting
+#
+# Forget *who* the neighbours are, and look only at which relations each entity has. Take four
+# people:
+#
+# | | plays for | lives in | works as |
+# |---|:-:|:-:|:-:|
+# | Ana | ✓ | ✓ | ✓ |
+# | Ben | ✓ | | ✓ |
+# | Cai | | ✓ | ✓ |
+# | Dev | | | ✓ |
+#
+# Everyone who plays for a team has a job. That is a **rule**, *plays for* $\Rightarrow$ *works
+# as*, and its **confidence** is how often it holds:
+#
+# $$P(a \Rightarrow b) = \frac{\text{entities that have both } a \text{ and } b}{\text{entities that have } a}.$$
+#
+# Here it is $2/2 = 1$. The converse holds for two of the four with a job, so its confidence is
+# $1/2$. Rules have a direction.
+
+# %%
+toy_relations = ["plays for", "lives in", "works as"]
+person, held = torch.tensor([[0, 0, 0, 1, 1, 2, 2, 3], [0, 1, 2, 0, 2, 1, 2, 2]])  # the ticks
+toy_rules = logic.rule_confidences(person, held, 3)
+figures.rules(toy_rules, toy_relations, "Rules among four people")
+
+# %% [markdown]
+# ### Exercise 4.4: Mine the rules
+#
+# **core** · implement · ★★☆ · 10 min · about 4 lines
+#
+# Edge `e` says that `entity[e]` has `relation[e]`. Return the table whose entry `[a, b]` is
+# $P(a \Rightarrow b)$. Count entities, not edges: a country with five borders has *borders* once.
+# A relation that nobody has gets a row of zeros.
+
+
+# %%
+def rule_confidences(entity: Tensor, relation: Tensor, num_relations: int) -> Tensor:
+    """entity [E], relation [E] -> [num_relations, num_relations]"""
+    raise NotImplementedError
+
+
+check(rule_confidences)
+
+# %% [markdown]
+# Now the real thing: every relation of `world` and its reciprocal, counted on the training triples.
+# We sort the relations by the kind of entity that has them.
+
+# %%
+edges = world.queries(world.train)  # every triple in both directions
+confidence = logic.rule_confidences(edges[:, 0], edges[:, 1], 2 * world.num_relations)
+names = [world.relation_name(each) for each in range(len(confidence))]
+kinds = pd.Series([world.kinds[each] for each in edges[:, 0].tolist()])
+usual_kind = kinds.groupby(edges[:, 1].numpy()).agg(lambda each: each.mode()[0])
+order = usual_kind.sort_values(kind="stable").index.tolist()
+figures.rules(confidence[order][:, order], [names[r] for r in order], "The rules of world", None)
+
+# %%
+rules = pd.DataFrame(confidence.numpy(), names, names).stack().rename_axis(["if", "then"])
+rules = rules.rename("confidence").reset_index().query("`if` != then")
+rules.nlargest(8, "confidence").round(2)
+
+# %% [markdown]
+# The strongest rules are true and dull: borders run both ways, and whatever has a capital has a
+# city in it. The picture has a block for each kind of entity. The large one is the countries, and
+# inside it the columns are stripes of nearly even colour. Whichever of a country's relations you
+# start from, you expect much the same of the rest. Keep those stripes in mind.
+#
+# ### From rules to weights
+#
+# Let $q$ be the relation in the query. A neighbour with relation $r$ earns **support** if $r$
+# tends to go with $q$. It is **redundant** if another of the entity's relations already implies
+# $r$:
+#
+# $$\text{support} = P(r \Rightarrow q), \qquad D = \max_{r' \neq r,\; i \text{ has } r'} P(r' \Rightarrow r).$$
+#
+# If the entity has no other relation, $D = 0$. The paper divides one by the other. The authors'
+# code does something slightly different:
+#
+# $$\text{paper: } \alpha^{\text{logic}} = \frac{P(r \Rightarrow q)}{D}, \qquad\qquad \text{code: } \alpha^{\text{logic}} = \frac{P(r \Rightarrow q)}{1 + D}.$$
+#
+# Ask where Ben lives. Both his relations have support $1/2$. But his team implies his job with
+# certainty, while his job implies a team only half the time.
+#
+# | Ben's neighbour | support | $D$ | paper | code |
+# |---|:-:|:-:|:-:|:-:|
+# | plays for | 1/2 | 1/2 | 1 | 1/3 |
+# | works as | 1/2 | 1 | 1/2 | 1/4 |
+#
+# Both forms prefer the team. The paper's would divide by zero for Dev, and explodes when $D$ is
+# small. The code's stays between 0 and 1. Here is the second property at work: Ben and Dev both
+# have a job, and it counts for less when there is a team beside it.
+
+# %%
+redundancy = logic.redundancies(person, held, toy_rules)
+weights = logic.code_logic_weights(toy_rules[held, toy_relations.index("lives in")], redundancy)
+bens_job, devs_job = weights[4].item(), weights[7].item()
+claim(bens_job == devs_job / 2, f"A job weighs {devs_job} alone, and {bens_job} beside a team.")
+
+# %% [markdown]
+# The code makes one more change. By the formula $P(r \Rightarrow r) = 1$, so a neighbour that has
+# the query's own relation gets full support. The code overwrites that entry with the mean of the
+# rest of its row, which is small. We follow the code in both changes, and `logic="paper"` undoes
+# both. Section 4.9 compares them.
+#
+# ### Exercise 4.5: Redundancy without a loop
+#
+# vectorise · ★★★ · 12 min · about 3 lines
+#
+# This computes $D$ for each edge, correctly and slowly. Remove the loop. You may use `[E, E]`
+# tensors.
+
+
+# %%
+def redundancies(entity: Tensor, relation: Tensor, confidence: Tensor) -> Tensor:
+    """entity [E], relation [E], confidence [R, R] -> D [E]"""
+    result = torch.zeros(len(entity))
+    for edge in range(len(entity)):
+        others = relation[(entity == entity[edge]) & (relation != relation[edge])]
+        if len(others):
+            result[edge] = confidence[others, relation[edge]].max()
+    return result
+
+
+check(redundancies)
+
+# %% [markdown]
+# ### Exercise 4.6: Logic weights
+#
+# implement · ★☆☆ · 2 min · about 1 line
+#
+# Write the weight as the authors' code has it. Later you can train with this function, or with a
+# formula of your own in its place.
+
+
+# %%
+def code_logic_weights(support: Tensor, redundancy: Tensor) -> Tensor:
+    """support [E], redundancy [E] -> weights [E]"""
+    raise NotImplementedError
+
+
+check(code_logic_weights)
+
+# %% [markdown]
+# ## 4.5 Neural attention: weights by learning
+#
+# Rules see relations only. To them, membership of the Eurozone and membership of the United Nations
+# are the same fact. To tell the two apart, something must look at the message itself.
+#
+# Give each query relation a learned vector $\mathbf z_q$. Join it to the message, pass the pair
+# through one hidden layer, and read out a single number, the logit $s_j$. A softmax over the
+# entity's own neighbours turns logits into weights:
+#
+# $$s_j = \tanh\big([\mathbf z_q; \mathbf m_j]\,\mathbf W^\top\big) \cdot \mathbf u, \qquad \alpha_j^{\text{neural}} = \frac{\exp s_j}{\sum_{k \in \mathcal N_i} \exp s_k}.$$
+#
+# The semicolon joins two vectors end to end. $\mathbf W$ is $2d \times 2d$ and $\mathbf u$ has $2d$
+# entries. Logits of $\ln 3$, $0$ and $0$ would give the weights $3/5$, $1/5$ and $1/5$.
+#
+# This is the attention of chapter 3 with one change. There the *receiver's vector* chose what to
+# listen to. A newcomer has no vector, so here the *query* chooses.
+#
+# ### Exercise 4.7: Neural attention
+#
+# **core** · implement · ★★☆ · 8 min · about 2 lines
+#
+# Return each message's neural weight. Row `i` of `queries` is the $\mathbf z_q$ for entity `i`,
+# `matrix` is $\mathbf W$ and `readout` is $\mathbf u$. You may call chapter 3's
+# `segment_softmax(logits, segment, num_segments)`, which is imported.
+
+
+# %%
+def neural_weights(
+    messages: Tensor, owner: Tensor, queries: Tensor, matrix: Tensor, readout: Tensor
+) -> Tensor:
+    """messages [E, d], owner [E], queries [size, d], matrix [2d, 2d], readout [2d] -> [E]"""
+    raise NotImplementedError
+
+
+check(neural_weights)
+
+# %% [markdown]
+# The encoder adds the two weights, and that is the whole of it:
+#
+# $$\mathbf e_i^O = \sum_{(r, j) \in \mathcal N_i} \big(\alpha_j^{\text{logic}} + \alpha_j^{\text{neural}}\big)\,\mathbf m_j.$$
+#
+# ### Exercise 4.8: Which attention is louder?
+#
+# predict, then run · ★☆☆ · 3 min · about 1 line
+#
+# An entity has 30 neighbours. Each has support 0.6 and redundancy 0.5, and we use the code's form.
+# What do its logic weights add up to? And its neural weights? Return the two totals.
+
+
+# %%
+def weight_totals() -> tuple[float, float]:
+    """-> (total of the logic weights, total of the neural weights)"""
+    raise NotImplementedError
+
+
+check(weight_totals)
+
+# %% [markdown]
+# ## 4.6 Training
+#
+# The decoder is TransE. To score $(h, q, t)$, encode the head under the query $q$, and the tail
+# under $q^{-1}$, which is the same question seen from its end. Then
+#
+# $$f^O(h, q, t) = -\lVert \mathbf h^O + \mathbf q - \mathbf t^O \rVert_1,$$
+#
+# where $\mathbf q$ is the decoder's own vector for the relation. The authors' code first scales all
+# three vectors to unit length, and so do we. Only the *direction* of an output vector matters.
+#
+# Training uses the margin loss of chapter 2. A true triple should beat a corrupted one, which has a
+# random entity as its answer, by a margin $\gamma$. The paper applies this loss twice:
+#
+# $$\mathcal L = \max\big(0,\ \gamma - f^O_{\text{true}} + f^O_{\text{false}}\big) + \max\big(0,\ \gamma - f^I_{\text{true}} + f^I_{\text{false}}\big).$$
+#
+# The second term is the **subtask**. Its score $f^I$ is plain TransE on the *input* vectors.
+# Without it, Spain's input vector would learn only at second hand, as one message among many in
+# other entities' sums.
+#
+# ### Exercise 4.9: The margin loss
+#
+# implement · ★☆☆ · 3 min · about 1 line
+#
+# Write one of the two terms. Each true score has $K$ false ones. Return the mean over all the
+# pairs.
+
+
+# %%
+def margin_loss(positive: Tensor, negative: Tensor, margin: float = 1.0) -> Tensor:
+    """positive [B], negative [B, K] -> a scalar"""
+    raise NotImplementedError
+
+
+check(margin_loss)
+
+# %% [markdown]
+# ### The answer is among the neighbours
+#
+# There is a trap here. We train on (Spain, currency, Euro) by encoding Spain from its neighbours,
+# and one of those is (currency, Euro). The encoder can lower its loss by copying. At test time the
+# wanted fact is never among the neighbours, so that skill is worthless.
+#
+# Neither the paper nor its code removes this **target edge**. We hide it, from both of its ends.
+#
+# ### Exercise 4.10: The mask that hides too much
+#
+# **core** · find the bug · ★☆☆ · 5 min · about 1 line
+#
+# Row `i` of `target` is the one (relation, neighbour) pair that entity `i` must not see. The
+# function should return `True` for every other entry. It runs, and a model would train with it, but
+# it hides more than it should.
+
+
+# %%
+def visible(relation: Tensor, neighbour: Tensor, owner: Tensor, target: Tensor) -> Tensor:
+    """relation [E], neighbour [E], owner [E], target [size, 2] -> [E] bool"""
+    return (relation != target[owner, 0]) & (neighbour != target[owner, 1])
+
+
+check(visible)
+
+# %% [markdown]
+# Here is where we stand apart from the authors' code, before we train.
+#
+# | | The authors' code | What we do |
+# |---|---|---|
+# | target edge | left in | hidden (`mask`) |
+# | more than 64 neighbours | the first 64 in the file | 64, drawn anew at each step (`neighbours`) |
+# | short lists | padded; MEAN and LSTM read the padding, LAN does not | no padding |
+# | false triples for each true one | 1 | up to 16 (`negatives`) |
+# | validation | seen entities | unseen entities |
+
+# %%
+run = kgtutor.train("lan", graph)
+result = run.evaluate()
+result
+
+# %%
+claim(
+    result.mrr >= 1.25 * result.baseline.mrr,
+    "On entities that it never saw, LAN has at least 1.25 times the frequency baseline's MRR.",
+)
+
+# %% [markdown]
+# It works. Every one of those queries is about an entity with no stored vector, and not one
+# gradient step was taken for it. The baseline ignores the entity, so the gap between the two rows
+# is what LAN got out of the auxiliary facts.
+#
+# Now train with your own parts. Delete `aggregators.`, `logic.` or `losses.` below to use the
+# function that you wrote. If it is right, the result will barely move. Then try a formula of your
+# own: what if the logic weight ignored redundancy?
+
+# %%
+own = kgtutor.train(
+    "lan",
+    graph,
+    projection=aggregators.project,
+    logic=logic.code_logic_weights,
+    loss=partial(losses.margin_loss, margin=run.settings["margin"]),
+)
+own
+
+# %% [markdown]
+# ## 4.7 From the formula to fast code
+#
+# In DGL the encoder reads like the paper. A **block** is a graph whose edges run from one set of
+# nodes to another: here, from the stored entities to those being encoded. Each edge projects its
+# sender and computes its two weights, and each receiver sums.
+
+# %%
+show_source(literal.neighbourhood_block, literal.lan_aggregate)
+
+# %% [markdown]
+# ### Exercise 4.11: Both attentions, in DGL
+#
+# optional, needs DGL · implement · ★★☆ · 8 min · about 4 lines
+#
+# The messages, logic weights and neural *logits* are ready. Return the output vectors. The stub
+# builds a block with one sender and one edge for each message.
+
+
+# %%
+def combine_in_dgl(
+    messages: Tensor, logic: Tensor, logits: Tensor, owner: Tensor, size: int
+) -> Tensor:
+    """messages [E, d], logic [E], logits [E], owner [E] -> [size, d]"""
+    dgl = import_dgl()
+    block = dgl.create_block((torch.arange(len(owner)), owner), len(owner), size)
+    block.srcdata["message"] = messages
+    raise NotImplementedError
+
+
+check(combine_in_dgl)
+
+# %% [markdown]
+# The costly line is the one with `aggregator.attention`. It spends $4d^2$ multiplications on every
+# edge, and most of them are repeats. Cut $\mathbf W$ into the columns that meet the query and those
+# that meet the message:
+#
+# $$[\mathbf z_q; \mathbf m_j]\,\mathbf W^\top = \underbrace{\mathbf z_q \mathbf W_z^\top}_{\text{probe}} + \underbrace{\mathbf m_j \mathbf W_m^\top}_{\text{key}}.$$
+#
+# The **probe** is the same for all of an entity's neighbours. The **key** does not depend on the
+# query, or on who is listening: every country in the United Nations gets the very same message
+# from it. So compute one probe for each entity, and one message and key for each *distinct* pair
+# $(r, j)$. No matrix product is left to do on an edge.
+#
+# ### Exercise 4.12: Split the matrix
+#
+# implement · ★★☆ · 6 min · about 2 lines
+#
+# Return probes and keys such that `probes[a] + keys[b]` equals
+# `torch.cat([queries[a], messages[b]]) @ matrix.T` for every `a` and `b`.
+
+
+# %%
+def probes_and_keys(queries: Tensor, messages: Tensor, matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """queries [Q, d], messages [U, d], matrix [2d, 2d] -> probes [Q, 2d], keys [U, 2d]"""
+    raise NotImplementedError
+
+
+check(probes_and_keys)
+
+# %% [markdown]
+# The library does that, and takes the weighted sum in one fused step that stores no vector for an
+# edge. Its source is folded, as it gives the exercise away.
+
+# %%
+Aggregator = aggregators.Aggregator
+show_source(Aggregator.messages, Aggregator.weights, Aggregator.forward, folded=True)
+
+# %% [markdown]
+# Let us hold the two forms to the same answer, and time them. We use the sizes in the authors'
+# configuration: $d = 100$, and both ends of 1,024 triples.
+
+# %%
+model = build("lan", whole, dim=100, precision="float32").eval()
+batch = whole.queries(whole.train[torch.randperm(len(whole.train))[:1024]])
+hoods, asked = model.neighbourhoods(model.lists, batch[:, 0]), batch[:, 1]
+distinct = len((hoods.relation * whole.num_entities + hoods.neighbour).unique())
+print(f"{len(hoods.owner):,} edges carry only {distinct:,} distinct messages.")
+
+
+def fast() -> Tensor:
+    return model.aggregator(model.aggregator.messages(model.entities, hoods), asked)
+
+
+def in_dgl() -> Tensor:
+    block = literal.neighbourhood_block(hoods, whole.num_entities)
+    return literal.lan_aggregate(model.aggregator, block, model.entities, asked)
+
+
+def milliseconds(form) -> float:
+    def step() -> None:
+        form().square().sum().backward()
+
+    return 1000 * min(timeit.repeat(step, timer=time.process_time, repeat=3, number=1))
+
+
+# %%
+if dgl_missing():
+    print(dgl_missing())
+else:
+    claim(torch.allclose(fast(), in_dgl(), atol=1e-4), "The two forms give the same vectors.")
+    slow, quick = milliseconds(in_dgl), milliseconds(fast)
+    print(f"CPU time, forward and backward: {slow:.0f} ms in DGL, {quick:.0f} ms in the fast form.")
+    claim(slow > 2 * quick, "The fast form takes less than half the time.")
+
+# %% [markdown]
+# The saving comes from the algebra, and is no fault of DGL's. The same thought matters even more
+# when ranking. A candidate's vector depends on the query, so the authors' code encodes every
+# candidate afresh for every test triple. But it depends only on the query's *relation*. Our
+# evaluator sorts the queries by relation, and encodes the candidates once for each.
+#
+# ## 4.8 Does attention beat the average?
+#
+# Beating a baseline that ignores the entity is a low bar. MEAN is a fairer rival, and there is a
+# simpler one still, which the paper does not try. Train plain TransE, with no encoder. It aims for
+# $\mathbf h + \mathbf r \approx \mathbf t$, so the fact (Atlantis, borders, Spain) is a guess at the
+# missing vector: $\mathbf{Spain} - \mathbf{borders}$. Average the guesses. We call this the
+# **translation average**. It is the plainest form of an idea of Dai et al. (2020).
+#
+# ### Exercise 4.13: A rival with nothing to learn
+#
+# implement · ★☆☆ · 4 min · about 1 line
+#
+# A new entity has $K \geq 1$ facts. For each you get the vectors of the other end and of the
+# relation, and whether the new entity is the head. Return its estimated vector.
+
+
+# %%
+def average_translation(neighbours: Tensor, relations: Tensor, is_head: Tensor) -> Tensor:
+    """neighbours [K, d], relations [K, d], is_head [K] bool -> [d]"""
+    raise NotImplementedError
+
+
+check(average_translation)
+
+# %% [markdown]
+# Train both rivals. To use your aggregator from exercise 4.3, replace `"mean"` by `mean_aggregate`.
+
+# %%
+runs = {
+    "LAN": run,
+    "MEAN": kgtutor.train("lan", graph, aggregator="mean"),
+    "translation average": kgtutor.train("transe", graph, unseen="average"),
+}
+viz.learning_curves(runs, title="Learning to place unseen entities")
+
+# %% [markdown]
+# An MRR is a mean over queries, so its 95% interval is about two standard errors either way. To
+# compare two models, take their difference *query by query* first. A query that is hard for both
+# then cancels, and the interval narrows. (Some queries share an entity, so even these intervals
+# are a little optimistic.)
+
+# %%
+results = {name: each.evaluate() for name, each in runs.items()} | {"frequency": result.baseline}
+reciprocal = pd.DataFrame({name: each.ranks["reciprocal rank"] for name, each in results.items()})
+
+
+def with_error(table: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({"mean": table.mean(), "error": 1.96 * table.sem()})
+
+
+gaps = with_error(reciprocal.sub(reciprocal["LAN"], axis=0))
+figures.intervals(with_error(reciprocal), gaps, against="LAN")
+
+# %%
+low, high = gaps["mean"] - gaps["error"], gaps["mean"] + gaps["error"]
+claim(high["frequency"] < 0, "LAN's lead over the frequency baseline is larger than the noise.")
+claim(
+    high["MEAN"] > 0 and high["translation average"] > 0,
+    "LAN shows no such lead over MEAN, or over the translation average.",
+)
+
+# %% [markdown]
+# On the left the three trained models overlap. On the right, the baseline's interval lies wholly
+# below zero, while MEAN's gives no reason to prefer LAN. That is one seed. Here are three, with the
+# slower LSTM added, and then an Object split.
+
+# %%
+subjects = load_record("lan-world-subject-20")
+subjects
+
+# %%
+objects = load_record("lan-world-object-10")
+objects
+
+# %%
+mrr, object_mrr = subjects.summary()["mrr"], objects.summary()["mrr"]
+claim(
+    mrr["translation average"] > mrr["MEAN"] > mrr["LAN"],
+    "For unseen subjects, the translation average leads, and MEAN is ahead of LAN.",
+)
+claim(
+    object_mrr["translation average"] > object_mrr["LAN"] > object_mrr["MEAN"],
+    "For unseen objects, the translation average leads again, and LAN is ahead of MEAN.",
+)
+
+# %% [markdown]
+# The paper finds that LAN beats MEAN, and MEAN beats the LSTM. **On this graph we cannot confirm
+# either.** LAN is a little behind MEAN on one split and a little ahead on the other, by about as
+# much as `std`, the spread between seeds. And `std` leaves out the doubt that comes from having so
+# few queries. The model at the top of both tables is the one with no aggregator to train.
+#
+# Does LAN at least win on some relations? We pool the validation and test queries to get a few
+# more of each.
+
+# %%
+ranks = {
+    name: pd.concat([runs[name].evaluate(split).ranks for split in ("valid", "test")])
+    for name in ("LAN", "MEAN")
+}
+lead = ranks["LAN"]["reciprocal rank"] - ranks["MEAN"]["reciprocal rank"].to_numpy()
+by_relation = lead.groupby(ranks["LAN"]["relation"].to_numpy()).agg(["mean", "sem", "size"])
+by_relation = by_relation.nlargest(8, "size").sort_values("mean", ascending=False)
+figures.leads(by_relation)
+
+# %%
+claim(
+    by_relation["mean"].max() > 0 > by_relation["mean"].min(),
+    "LAN is ahead on some of the commonest relations, and behind on others.",
+)
+
+# %% [markdown]
+# Each row rests on a couple of dozen queries at most, and the intervals are wide. It would be easy
+# to tell a story about the top row, and unwise.
+#
+# ### Why attention has so little to do here
+#
+# Rather than guess, open the model. For each test query, how much of the total weight is the
+# learned kind? And how far does LAN's output point from the plain mean of the same messages?
+
+# %%
+lan, (entity, asked, _) = run.model, graph.test.T
+with torch.no_grad():
+    heard = lan.messages(lan.lists_with(graph.auxiliary), entity)
+    parts, output = lan.aggregator.weights(heard, asked), lan.aggregator(heard, asked)
+    unweighted = segment_sum(heard.vectors[heard.which], heard.hoods.owner, len(entity))
+totals = {name: segment_sum(each, heard.hoods.owner, len(entity)) for name, each in parts.items()}
+neural_share = totals["neural"] / (totals["neural"] + totals["logic"])
+cosine = torch.cosine_similarity(output, unweighted)
+figures.diagnosis(heard.hoods.owner.bincount(), neural_share, cosine)
+
+# %%
+claim(neural_share.median() < 0.4, "For most queries, logic supplies over 60% of the weight.")
+claim(cosine.median() > 0.95, "For most, LAN's output has a cosine above 0.95 with the plain mean.")
+
+# %% [markdown]
+# The two panels tell one story. The neural weights total 1, while the logic weights grow with the
+# number of neighbours, so for a well-connected entity logic has most of the say. And logic has
+# little to tell. Remember the stripes: `world` has few relations, and nearly every country has the
+# same ones, so they all get about the same support. Nearly equal weights make a mean. **On this
+# graph LAN is close to MEAN with more parameters.**
+#
+# The paper's graph, FB15k, has over a thousand relations. One person there may have relations about
+# films, awards, schools and marriages, and *having* one says a great deal about which others to
+# expect. That is the kind of graph that logic attention was made for. Before you choose LAN for a
+# graph of your own, draw its table of rules.
+#
+# ## 4.9 Taking it apart
+#
+# An **ablation** removes one part to see what it was worth. Three concern attention. *Logic only* and
+# *query attention* each keep one kind of weight. *Global attention* is the neural kind with
+# $\mathbf z_q$ set to zero, so that it ignores the query. The last three rows test other choices.
+
+# %%
+ablations = load_record("lan-world-ablations")
+print(ablations.provenance)
+figures.seeds(ablations, "One change at a time")
+
+# %%
+means = ablations.trials().groupby("variant")[["valid_mrr", "mrr"]].mean()
+change = means - means.loc["LAN"]
+alike = ["global attention", "query attention", "the paper's logic weights"]
+claim((change.loc[alike].abs() < 0.03).all(axis=None), "Three variants are within 0.03 of LAN.")
+claim((change.loc["no subtask"] < 0).all(), "Dropping the subtask costs a little on both splits.")
+valid_change, test_change = change.loc["target edge left in"]
+claim(valid_change < 0 < test_change, "The mask helps on validation, and not on test.")
+claim((change.loc["logic only"] < -0.2).all(), "Logic alone loses more than 0.2 on both.")
+
+# %% [markdown]
+# Start with the distance between the two panels. The same models score far higher on validation
+# than on test. A little of that is because validation chose the epoch. The rest is the luck of which
+# queries were drawn. Read small differences in that light.
+#
+# - **Neural attention alone** does as well as LAN, with the query or without it.
+# - **The paper's logic weights** and the code's cannot be told apart.
+# - **The subtask** seems to help, though the seeds overlap on test.
+# - **Hiding the target edge** helps on validation. The test queries
+#   do not confirm it. The argument for the mask is stronger than this evidence.
+#
+# One result is far outside the noise: **logic alone collapses**. A failure that large has a cause
+# that you can find. What does the rule table offer to a continent, as a candidate answer?
+
+# %%
+continent = names.index("continent (inverse)")  # the only relation that a continent has
+support = logic.with_shrunken_diagonal(confidence)[:, continent]
+claim(not support.any(), "No relation gives any support to the query 'continent (inverse)'.")
+
+# %% [markdown]
+# A continent has one relation and no other. So the rest of that relation's row is zero, and when
+# the code replaces $P(r \Rightarrow r)$ by the row's mean, that is zero too. Every weight is zero,
+# every candidate gets the zero vector, and they all tie. Regions, scripts and language families
+# share that fate. In the full model the neural weights, which always total 1, hide the hole.
+#
+# ### Other decoders
+#
+# The encoder only makes vectors, so any scoring function of chapter 2 can judge them. The authors'
+# code offers four. The new one, **Analogy**, is DistMult on half of the coordinates and ComplEx on the
+# other half.
+
+# %%
+decoders = load_record("lan-world-decoders")
+print(decoders.provenance)
+table, spread = (decoders.summary()[column].unstack(0, sort=False) for column in ("mrr", "std"))
+viz.bars(table, "test MRR (lines: standard deviation of seeds)", "Four decoders", errors=spread)
+
+# %%
+claim((table.idxmax() == "transe").all(), "TransE is the best decoder for both aggregators.")
+claim((table["LAN"] - table["MEAN"]).max() < 0.02, "No decoder puts LAN 0.02 ahead of MEAN.")
+
+# %% [markdown]
+# Changing the decoder does not change the verdict on attention. Do not read much into TransE's
+# lead: it is the default, and we did not tune the other three.
+#
+# ### More newcomers
+#
+# What happens as more of the graph is held out? The paper reports that LAN degrades most slowly.
+
+# %%
+shares = {percent: load_record(f"lan-world-subject-{percent}") for percent in (10, 20, 40)}
+print(*(each.provenance for each in shares.values()), sep="\n")
+figures.by_share(shares)
+
+# %%
+by_share = pd.DataFrame({percent: each.summary()["mrr"] for percent, each in shares.items()})
+above = by_share - by_share.loc["frequency"]
+lost = (above[10] - above[40]).drop("frequency")
+claim((lost > 0.1).all(), "Every model's lead over the baseline shrinks by more than 0.1.")
+claim(lost["LSTM"] > lost["LAN"] > lost["MEAN"], "The LSTM loses more than LAN, and MEAN less.")
+
+# %% [markdown]
+# The left panel seems to say that losing data can help. It is a trap. Each split has its own
+# queries, and a larger percentage leaves fewer candidates to rank. Even the baseline improves. So
+# compare models *within* a split, as the right panel does. There every lead shrinks, and the LSTM's
+# almost vanishes. LAN holds up better than the LSTM, as the paper says, but no better than MEAN.
+#
+# ## 4.10 True or false?
+#
+# The paper's second task is **triple classification**: given one triple about a newcomer, say
+# whether it is true. A score becomes a verdict by a threshold: true if $f \geq \delta_r$. Each
+# relation has its own $\delta_r$, because scores run higher for some than for others, and it is
+# chosen to be right most often on validation.
+#
+# Say the false triples score $-9$ and $-6$, and the true ones $-7$, $-5$ and $-4$. A threshold of
+# $-8$ gets four of the five right, and so does $-5.5$. None gets all five.
+#
+# ### Exercise 4.14: The best threshold
+#
+# implement · ★★☆ · 8 min · about 4 lines
+#
+# Return a threshold for which `scores >= threshold` agrees with `labels` as often as possible. Any
+# best one will pass. Scores may tie, and the labels may be all true or all false.
+
+
+# %%
+def best_threshold(scores: Tensor, labels: Tensor) -> Tensor:
+    """scores [T], labels [T] bool -> a scalar"""
+    raise NotImplementedError
+
+
+check(best_threshold)
+
+# %% [markdown]
+# `world` lists no false triples, so `classify` makes one from each true triple, with a random tail.
+
+# %%
+verdicts = run.classify()
+print(verdicts)
+cuts = dict(zip(graph.relations, verdicts.thresholds.tolist(), strict=True))
+figures.thresholds(verdicts.triples, cuts)
+
+# %%
+classified = load_record("lan-world-classification")
+print(classified.provenance)
+accuracy = classified.summary()[["accuracy", "std", "parameters"]].astype({"parameters": int})
+accuracy.round(3)
+
+# %%
+share, count = accuracy["accuracy"], 2 * len(kgtutor.load(classified.recipe.dataset).test)
+error = 1.96 * (share.mean() * (1 - share.mean()) / count) ** 0.5
+claim(share.min() > 0.8, "All three are right more than 80% of the time. Guessing would get 50%.")
+claim(
+    share.max() - share.min() < error,
+    f"They differ by less than the margin of error for {count} triples, which is ±{error:.3f}.",
+)
+
+# %% [markdown]
+# Here LAN is ahead of MEAN, and the LSTM, with the most parameters, is ahead of both. None of those
+# gaps can be trusted. Nor should the high accuracy impress you. A random tail is usually the wrong
+# *kind* of thing, such as a language offered as a currency, and rejecting it is much easier than
+# ranking the right currency first.
+#
+# ## 4.11 Looking at answers
+#
+# The paper ends with a case study: a newcomer's neighbours in order of weight, beside the answers
+# of LAN and MEAN. Here is ours, for any test query. A tick marks a true fact that was hidden.
+
+# %%
+asked_in_test = graph.table("test").head(100)
+cases = {f"({h}, {r}, ?)": (h, r) for h, r, _ in sorted(asked_in_test.values.tolist())}
+
+
+def study(query: str) -> viz.Plot:
+    answers = {name: runs[name].predict(*cases[query], top=4) for name in ("LAN", "MEAN")}
+    return figures.case_study(answers, query)
+
+
+first = "(Latvia, currency, ?)"
+viz.explore(study, query=viz.choice("query", list(cases), first if first in cases else None))
+
+# %% [markdown]
+# To you, one of Latvia's facts settles the matter: it is in the Eurozone. Look at the orange bars.
+# Logic gives that fact exactly the weight of membership of the United Nations, since the relation
+# is the same. The day on which Latvia's week starts is up there with them. Attention weights show
+# what a model *did*. They need not be what a person would call the reason.
+#
+# Now try a query about a `capital`. It tends to go badly, even when the right city is among the
+# newcomer's facts. LAN blends its neighbours into one vector, and has no direct way to name one.
+
+# %%
+capitals = ranks["LAN"].query("relation == 'capital'")["reciprocal rank"]
+claim(capitals.mean() < 0.3, "On capitals, LAN's MRR is below 0.3.")
+
+# %% [markdown]
+# ### Invent a country
+#
+# Back to Atlantis. Our split removed many well-known countries, so we train once more, on `world`
+# as it is. Then `facts=` introduces the newcomer. Nothing is retrained.
+
+# %%
+atlas = kgtutor.train("lan", world)
+prediction = atlas.predict(head="Atlantis", relation="currency", facts=atlantis, top=3)
+prediction
+
+# %%
+claim("Euro" in prediction["entity"].tolist(), "The euro is among the first three answers.")
+
+# %% [markdown]
+# The second table shows each fact's logic and neural weight. The two borders share a relation, so
+# they share a logic weight, and only the neural one can tell Spain from France.
+#
+# We have yet to see the third property, that the query matters. Keep the facts, change the
+# question, and see how the weight is shared out.
+
+# %%
+questions = ["currency", "official language", "continent", "spans zone", "borders"]
+weighed = {
+    question: atlas.predict("Atlantis", question, facts=atlantis).neighbours
+    for question in questions
+}
+attention = pd.DataFrame({q: each.set_index("neighbour")["weight"] for q, each in weighed.items()})
+attention = (attention / attention.sum()).rename_axis(columns="query")
+viz.heatmap(attention, "share of the weight", "The same facts, weighed for five queries")
+
+# %%
+claim(
+    (attention.max(axis=1) - attention.min(axis=1)).max() > 0.02,
+    "A fact's share of the weight changes with the query. Under MEAN each would be a quarter.",
+)
+
+# %% [markdown]
+# The weights do move with the query, though not always as yours would. Now Atlantis is yours. Pick
+# facts, with Ctrl or Cmd held down for several, and ask a question.
+#
+# - Move Atlantis to South America. How many facts does it take to change its currency?
+# - Give it facts from two continents. Does it pick one, or land somewhere between?
+# - Make it a *city*: choose only a `city in` fact, and ask for its time zone.
+
+# %%
+menu = {
+    "borders": ["Spain", "France", "Brazil", "Peru", "Kenya", "Mali", "Thailand"],
+    "region": ["Western Europe", "South America", "Western Africa", "Polynesia"],
+    "member of": ["European Union", "United Nations"],
+    "official language": ["Spanish", "French", "Arabic"],
+    "city in": ["Japan", "Germany", "India"],
+    "time zone": ["Japan Standard Time", "India Standard Time"],
+}
+offered = {f"{r}: {t}": ("Atlantis", r, t) for r, tails in menu.items() for t in tails}
+
+
+def invent(facts: tuple[str, ...], relation: str) -> viz.Plot:
+    chosen = [offered[each] for each in facts]
+    answers = atlas.predict(head="Atlantis", relation=relation, facts=chosen, top=6)
+    return figures.invented(answers, f"(Atlantis, {relation}, ?)")
+
+
+viz.explore(
+    invent,
+    facts=viz.several("facts", list(offered), [f"{r}: {t}" for _, r, t in atlantis]),
+    relation=viz.choice("ask for", [*questions, "time zone", "city in"], "continent"),
+)
+
+# %% [markdown]
+# ## Summary
+#
+# - An inductive model computes an entity's vector from its neighbours. With no self-loop, seen and
+#   unseen entities are encoded alike.
+# - LAN projects each neighbour for its relation and takes a weighted sum. The sum ignores order,
+#   counted rules discount redundancy, and both kinds of weight depend on the query.
+# - Splitting the attention's matrix, and sharing equal messages, leaves no matrix product on an edge.
+# - Attention needs something to choose between. With the few relations of `world`, LAN stays close
+#   to a plain mean and does not beat it. Always try MEAN and the translation average first.
+# - Inductive test sets are small. Compare models query by query, and give intervals.
+#
+# <details><summary><b>Why not give a newcomer a fresh vector and take a few gradient steps?</b></summary>
+#
+# You can, and it is a fair rival. With the other vectors frozen and a squared distance, the
+# translation average is where those steps would end. An encoder gives its answer in one pass, and
+# is trained for the very job of guessing from partial facts.
+#
+# </details>
+#
+# <details><summary><b>Two newcomers know only each other. What does LAN say of them?</b></summary>
+#
+# Nothing. It looks one hop away, at stored vectors, and neither has one. Nor can it use a new
+# *relation*, which has no normal, no query vector and no rules.
+#
+# </details>
+#
+# <details><summary><b>Would it matter if every logic weight were doubled?</b></summary>
+#
+# For logic alone, no: the output is scaled to unit length. For LAN, yes. The neural weights still
+# total 1, so their share would shrink. The scale of the logic weights is a setting in disguise.
+#
+# </details>
+#
+# <details><summary><b>The authors' MEAN averages over padding, and their LAN does not. Why care?</b></summary>
+#
+# The two then differ in more than attention. For an entity with 4 neighbours in 64 slots, 60 of
+# the terms in MEAN's average are padding. A gap between the models could come from either
+# difference, and the experiment cannot say which.
+#
+# </details>
+#
+# ## Open problems
+#
+# - Logic drowns out the learned weights for well-connected entities. Would a learned balance do
+#   better? The `logic` setting lets you try a fixed one in a line.
+# - These rules ask only whether an entity *has* a relation. A rule such as "a country's capital is
+#   one of its cities" names the answer. How would you let an encoder use it?
+# - Our newcomers are well-known entities with their facts taken away. Real ones have few facts, and
+#   the least informative come first. What would a fairer split look like?
+#
+# ## References
+#
+# - Wang, Han, Li and Pan (2019). *Logic Attention Based Neighborhood Aggregation for Inductive
+#   Knowledge Graph Embedding.* AAAI. [arXiv:1811.01399](https://arxiv.org/abs/1811.01399). Code:
+#   [wangpf3/LAN](https://github.com/wangpf3/LAN).
+# - Hamaguchi et al. (2017). IJCAI. The earlier work on unseen entities, and the source of the
+#   WordNet11 splits: [takuo-h/GNN-for-OOKB](https://github.com/takuo-h/GNN-for-OOKB).
+# - Dai et al. (2020). [arXiv:2009.12765](https://arxiv.org/abs/2009.12765). Unseen entities from
+#   translations, with no aggregator. Code:
+#   [Hunter-DDM/InvTransE-and-InvRotatE](https://github.com/Hunter-DDM/InvTransE-and-InvRotatE).
+#
+# To read an exercise's solution, put its name between the quotes.
+
+# %%
+name = ""
+if name:
+    solution(name)
+
+# %%
+progress()
