@@ -1,22 +1,46 @@
 """`load`: from whatever names a graph to the graph."""
 
+import os
 import re
+from pathlib import Path
+from typing import Any
 
 from kgtutor.data.benchmarks import benchmarks, load_benchmark
 from kgtutor.data.embedded import load_world
 from kgtutor.data.graph import KnowledgeGraph
 from kgtutor.data.inductive import inductive_split
-from kgtutor.errors import unknown
+from kgtutor.data.layout import Columns
+from kgtutor.data.own import load_folder, load_table
+from kgtutor.errors import KgtutorError, unknown
 
 
-def load(source: str | KnowledgeGraph) -> KnowledgeGraph:
-    """The embedded graph "world", or a benchmark by name. "world-subject-20" is a split of one."""
+def load(
+    source: Any, *, columns: Columns = None, encoding: str | None = None, sheet: str | None = None
+) -> KnowledgeGraph:
+    """A graph from "world", a benchmark's name, a file, a folder of splits, a DataFrame or a list.
+
+    "world-subject-20" is an inductive split of "world". `columns` gives the headings or numbers
+    of the head, relation, tail and label columns, or else each column's role in turn, as in
+    "head,tail,relation". Print the graph to see what was read and what was dropped.
+    """
+    options = {"columns": columns, "encoding": encoding, "sheet": sheet}
     if isinstance(source, KnowledgeGraph):
         return source
-    if source.lower() == "world":
-        return load_world()
-    if source.lower() in benchmarks():
-        return load_benchmark(source.lower())
-    if derived := re.fullmatch(r"(.+)-(subject|object)-(\d+)", source.lower()):
-        return inductive_split(load(derived[1]), derived[2], int(derived[3]))  # type: ignore[arg-type]
-    raise unknown("data set", source, ["world", *benchmarks()])
+    if not isinstance(source, str | os.PathLike):
+        return load_table(source, **options)
+    path, built_in = Path(source).expanduser(), ["world", *benchmarks()]
+    if isinstance(source, str) and (name := source.lower()) in built_in:
+        if any(options.values()):
+            raise KgtutorError(f"{name} is built in; for your own file or folder, use ./{source}.")
+        graph = load_world() if name == "world" else load_benchmark(name)
+        note = f"This is the built-in {name}; for the one in this folder, use ./{source}."
+        return graph.replace(notes=(*graph.notes, note)) if path.exists() else graph
+    if source and path.exists():
+        return (load_folder if path.is_dir() else load_table)(path, **options)
+    if derived := re.fullmatch(r"(.+)-(subject|object)-(\d+)", str(source), re.IGNORECASE):
+        whole = load(derived[1], columns=columns, encoding=encoding, sheet=sheet)
+        return inductive_split(whole, derived[2].lower(), int(derived[3]))  # type: ignore[arg-type]
+    if path.suffix or path.name != source:
+        near = [str(each) for each in path.parent.glob("*") if each.suffix == path.suffix]
+        raise unknown("file or folder", str(source), near)
+    raise unknown("file, folder or data set", source, built_in)

@@ -1,15 +1,18 @@
 """Asking a run questions by name."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
+import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph, KnownAnswers, Names, with_reciprocals
 from kgtutor.data.graph import FACT_SPLITS, NamedTriples, as_table
+from kgtutor.data.reading import Query
 from kgtutor.data.tables import Table
 from kgtutor.errors import KgtutorError, unknown
 from kgtutor.evaluation.classification import score_triples
@@ -109,6 +112,31 @@ class Predictor:
         if getattr(scorer, "explain", None):
             prediction.neighbours = neighbours_table(graph, scorer, entity, asked)
         return prediction.with_caveat(self.run.caveat)
+
+    def predict_many(
+        self, queries: Sequence[Query], top: int, known: Known, facts: NamedTriples | None
+    ) -> Table:
+        described = set()
+        if facts is not None:
+            self.run.require_inductive()
+            facts = rows = as_table(facts)
+            described = {str(name).strip().casefold() for name in (*rows["head"], *rows["tail"])}
+        tables = {}
+        # In order of relation, as LAN encodes its candidates once for each.
+        for index in sorted(range(len(queries)), key=lambda i: (queries[i][1], not queries[i][0])):
+            head, relation, tail = queries[index]
+            name, seen = head or tail or "", self.graph.num_seen
+            is_new = name.casefold() in described and all(
+                match >= seen for match in self.graph.entities.matches(name)
+            )
+            try:
+                answers = self.predict(head, relation, tail, top, known, facts if is_new else None)
+            except KgtutorError as error:
+                raise KgtutorError(f"Query {index + 1}: {error}") from error
+            asked = {"head": head or "?", "relation": relation, "tail": tail or "?"}
+            tables[index] = pd.DataFrame({**asked, "rank": answers.index + 1, **answers})
+        rows = pd.concat([tables[index] for index in sorted(tables)], ignore_index=True)
+        return Table(rows).with_caveat(self.run.caveat)
 
     def score(self, triples: NamedTriples) -> Table:
         ids = self.graph.ids(triples)

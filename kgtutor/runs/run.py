@@ -13,6 +13,7 @@ from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph
 from kgtutor.data.graph import NamedTriples
+from kgtutor.data.reading import read_facts, read_queries, read_triples
 from kgtutor.data.tables import Table
 from kgtutor.errors import KgtutorError
 from kgtutor.evaluation import Classification, Evaluation, Protocol, classify
@@ -132,17 +133,30 @@ class Run:
         *,
         top: int = 10,
         known: Known = "mark",
-        facts: NamedTriples | None = None,
+        facts: NamedTriples | Folder | None = None,
     ) -> Prediction:
         """The best answers to (head, relation, ?) or (?, relation, tail).
 
-        Facts already in the graph are marked, or left out with known="hide". `facts` describe
-        an entity that the model has never seen, and need an inductive model.
+        Facts already in the graph are marked, or left out with known="hide". `facts`, a list
+        or a file, describe an entity that the model has never seen, and need an inductive model.
         """
-        return self._predictor.predict(head, relation, tail, top, known, facts)
+        return self._predictor.predict(head, relation, tail, top, known, read_facts(facts))
 
-    def score(self, triples: NamedTriples) -> Table:
-        """The model's score for each named triple. Scores compare best within one query."""
+    def predict_many(
+        self,
+        queries: Any,
+        *,
+        top: int = 10,
+        known: Known = "mark",
+        facts: NamedTriples | Folder | None = None,
+    ) -> Table:
+        """`predict` for a file, a table or a list of triples that have "?" or None at one end."""
+        return self._predictor.predict_many(read_queries(queries), top, known, read_facts(facts))
+
+    def score(self, triples: Any) -> Table:
+        """The score of each triple in a list, table or file. They compare best within a query."""
+        if isinstance(triples, str | PathLike):
+            triples = read_triples(triples, check_order=False).rows
         return self._predictor.score(triples)
 
     def nearest(self, entity: str, top: int = 10) -> Table:

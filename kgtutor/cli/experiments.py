@@ -1,9 +1,5 @@
-"""The `kgtutor` command. Each command imports what it needs, so that `--help` is instant."""
+"""Commands that read a graph, train on it and judge the result."""
 
-import json
-import subprocess
-import sys
-from contextlib import suppress
 from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,58 +8,42 @@ import typer
 from typer import Argument, Option
 
 import kgtutor
+from kgtutor.cli.common import (
+    Columns,
+    Csv,
+    Device,
+    Encoding,
+    Json,
+    Output,
+    Overwrite,
+    RunFolder,
+    Sheet,
+    report,
+)
 from kgtutor.errors import KgtutorError
 
-app = typer.Typer(
-    help="A textbook on knowledge-graph completion, and the library behind it.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+commands = typer.Typer()
 
-BookFolder = Annotated[Path, Argument(metavar="DIR", help="Where the notebooks go.")]
-Data = Annotated[str, Argument(help="'world' or a benchmark's name.")]
-RunFolder = Annotated[Path, Argument(metavar="RUN", help="A saved run's folder.")]
-Device = Annotated[str | None, Option(help="cpu or cuda; by default cuda if there is one.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Data = Annotated[
+    str,
+    Argument(help="A file, a folder of train, valid and test files, 'world', or a benchmark."),
+]
 
 
-def report(as_json: bool, data: Any, text: Any) -> None:
-    print(json.dumps(data, indent=1) if as_json else text)
-
-
-@app.command()
-def init(folder: BookFolder) -> None:
-    """Put the book in DIR. Notebooks that you have changed are kept."""
-    from kgtutor.course.install import install_book
-
-    print(*install_book(folder), f"The book is in {folder}.", sep="\n")
-
-
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def lab(context: typer.Context, folder: BookFolder = Path("kgtutor-book")) -> None:
-    """Put the book in DIR and open it in JupyterLab, which gets any further options."""
-    options = context.args
-    if str(folder).startswith("-"):  # `kgtutor lab --no-browser`
-        folder, options = Path("kgtutor-book"), [str(folder), *options]
-    init(folder)
-    first = "--LabApp.default_url=/lab/tree/00_start_here.ipynb"
-    jupyter = subprocess.Popen([sys.executable, "-m", "jupyterlab", first, *options], cwd=folder)
-    while jupyter.poll() is None:
-        with suppress(KeyboardInterrupt):  # Jupyter gets Ctrl-C too, and asks before it stops
-            jupyter.wait()
-    raise typer.Exit(jupyter.returncode)
-
-
-@app.command()
-def info(data: Data, as_json: Json = False) -> None:
+@commands.command()
+def info(
+    data: Data,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    as_json: Json = False,
+) -> None:
     """Say what was read, what was dropped, and how it is split."""
-    graph = kgtutor.load(data)
+    graph = kgtutor.load(data, columns=columns, encoding=encoding, sheet=sheet)
     report(as_json, graph.summary(), graph)
 
 
-@app.command()
+@commands.command()
 def train(
     data: Data,
     out: Annotated[Path, Option(metavar="RUN", help="The folder for checkpoints and the result.")],
@@ -76,6 +56,12 @@ def train(
     changes: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; repeatable.")
     ] = None,
+    all_facts: Annotated[
+        bool, Option("--all-facts", help="Hold nothing out, once the settings are chosen.")
+    ] = False,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> None:
     """Train a model and save it."""
     settings: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
@@ -86,9 +72,14 @@ def train(
         if key in signature(kgtutor.train).parameters:
             raise KgtutorError(f"{key!r} is not one of the model's settings; see train --help.")
         settings[key] = value
+    graph = kgtutor.load(data, columns=columns, encoding=encoding, sheet=sheet)
+    print(graph, flush=True)
+    if all_facts:
+        graph = graph.with_all_facts()
+        print(graph.notes[-1], flush=True)
     run = kgtutor.train(
         model,
-        data,
+        graph,
         seed=seed,
         device=device,
         out=out,
@@ -99,7 +90,7 @@ def train(
     print(f"{run}\nSaved in {out}.")
 
 
-@app.command()
+@commands.command()
 def evaluate(
     folder: RunFolder,
     split: Annotated[str, Option(help="test, valid or train.")] = "test",
@@ -112,6 +103,7 @@ def evaluate(
     result = kgtutor.load_run(folder, device=device).evaluate(split, ties=ties)  # type: ignore[arg-type]
     data: dict[str, Any] = {**result, "protocol": result.protocol}
     data["baseline"] = dict(result.baseline or result)
+    data["caveat"] = result.caveat
     text = repr(result)
     if by:
         data["by"] = result.by(by).to_dict("index")
@@ -119,24 +111,27 @@ def evaluate(
     report(as_json, data, text)
 
 
-@app.command()
-def predict(
+@commands.command()
+def classify(
     folder: RunFolder,
-    relation: Annotated[str | None, Option()] = None,
-    head: Annotated[str | None, Option(help="Predict the tails of this head.")] = None,
-    tail: Annotated[str | None, Option(help="Predict the heads of this tail.")] = None,
-    top: Annotated[int, Option(metavar="K", help="How many answers.")] = 10,
-    hide_known: Annotated[bool, Option("--hide-known", help="Leave out known facts.")] = False,
+    split: Annotated[str, Option(help="test or valid.")] = "test",
     device: Device = None,
     as_json: Json = False,
+    csv: Csv = None,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Rank answers to (head, relation, ?) or (?, relation, tail)."""
+    """Tell true triples from false, and print the accuracy. --csv lists each verdict."""
+    output = Output(as_json, csv, overwrite)
     run = kgtutor.load_run(folder, device=device)
-    table = run.predict(head, relation, tail, top=top, known="hide" if hide_known else "mark")
-    report(as_json, table[["entity", "score", "known"]].to_dict("records"), table.to_string())
+    result = run.classify(split)  # type: ignore[arg-type]
+    if csv is not None:
+        output.show(result.triples)
+    if str(csv) != "-":
+        data = {"accuracy": result.accuracy, "protocol": result.protocol, "caveat": run.caveat}
+        report(as_json, data, result)
 
 
-@app.command()
+@commands.command()
 def reproduce(
     recipe: Annotated[str | None, Argument(help="A recipe's name, or a TOML file.")] = None,
     out: Annotated[Path | None, Option(help="Where to work; runs/RECIPE by default.")] = None,
@@ -160,10 +155,3 @@ def reproduce(
     report(as_json, comparison.reset_index().to_dict("records"), text)
     if record:
         fresh.save(RECORDS)
-
-
-def main() -> None:
-    try:
-        app()
-    except (KgtutorError, OSError) as error:
-        sys.exit(f"Error: {error}")
