@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from kgtutor.cli import asking, book, experiments
+from kgtutor.cli import asking, book, experiments, teaching
 from kgtutor.cli.common import say
 from kgtutor.errors import KgtutorError
 
@@ -42,7 +42,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (book, experiments, asking):
+for group in (book, experiments, asking, teaching):
     app.add_typer(group.commands)
 
 

@@ -1,0 +1,66 @@
+"""The chapters as a reader who solved every exercise would hand them in."""
+
+import ast
+import inspect
+import json
+import re
+from pathlib import Path
+
+from kgtutor.course.exercise import load_exercises
+from kgtutor.paths import book_folder
+
+
+def chapter_notebook(chapter):
+    """Its path, or None for solutions whose chapter has no notebook."""
+    marker = json.dumps(f'start_chapter("{chapter}")')[1:-1]
+    notebooks = book_folder("chapters").glob("*.ipynb")
+    return next((each for each in notebooks if marker in each.read_text("utf-8")), None)
+
+
+def with_its_needs(function, answered=()):
+    """A function's source, after the imports and helpers that it uses from its own file.
+
+    The names in `answered` are left to the reader's earlier answers.
+    """
+    code = inspect.unwrap(function).__code__
+    text = Path(code.co_filename).read_text("utf-8")
+    nodes, seen, parts = ast.parse(text).body, {*answered}, []
+
+    def add(name):
+        if name in seen:
+            return
+        seen.add(name)
+        for node in nodes:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                start = f"from {node.module} import" if hasattr(node, "module") else "import"
+                wanted = [x for x in node.names if (x.asname or x.name.split(".")[0]) == name]
+                parts.extend(f"{start} {ast.unparse(alias)}" for alias in wanted)
+            elif name in (
+                getattr(node, "name", ""),
+                *map(ast.unparse, vars(node).get("targets", ())),
+            ):
+                local = code.co_varnames if name == function.__name__ else ()
+                for each in ast.walk(node):
+                    if isinstance(each, ast.Name) and each.id not in local:
+                        add(each.id)
+                parts.append(ast.unparse(node))
+
+    add(function.__name__)
+    return "\n".join(parts)
+
+
+def solved_notebook(chapter):
+    """The notebook, with each stub replaced by its solution's source."""
+    notebook = json.loads(chapter_notebook(chapter).read_bytes())
+    answered = []
+    for name, exercise in load_exercises(chapter).items():
+        for cell in notebook["cells"]:
+            source = "".join(cell["source"])
+            if cell["cell_type"] == "code" and re.search(rf"^def {name}\(", source, re.MULTILINE):
+                (stub,) = [x for x in ast.parse(source).body if getattr(x, "name", "") == name]
+                lines = source.splitlines()
+                answer = with_its_needs(exercise.solution, answered)
+                lines[stub.lineno - 1 : stub.end_lineno] = [answer]
+                cell["source"] = "\n".join(lines)
+        answered.append(name)
+    return notebook

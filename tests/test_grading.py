@@ -1,0 +1,405 @@
+"""Grading and handing out, on the book's chapters and on what a class really hands in."""
+
+import json
+import re
+import subprocess
+import sys
+from io import BytesIO
+from pathlib import Path
+from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZipFile
+
+import nbformat
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import torch
+from solved import chapter_notebook, solved_notebook
+from typer.testing import CliRunner
+
+from kgtutor import KgtutorError
+from kgtutor.cli import app
+from kgtutor.course import notebook as reader
+from kgtutor.course.assign import assign, decode, encode, notebook_of
+from kgtutor.course.exercise import load_exercises, solution_files
+from kgtutor.course.grading import Limits, files, grade, gradebook, supervisor, write_feedback
+from kgtutor.course.grading.slicing import needed_by
+from kgtutor.course.grading.statements import read_program
+from kgtutor.course.grading.submissions import code_cells, collect
+from kgtutor.reference import dgl_missing
+
+N3 = "def n3(h2, r2, t2):\n    return (h2**1.5 + r2**1.5 + t2**1.5).sum(1)"
+BASIC = "def basic_dura(hr, t):\n    return (hr**2 + t**2).sum(1)"
+WITH_POWER = N3.replace("1.5", "POWER")
+WITH_HELPER = "def n3(*squares):\n    return sum(map(cubes, squares))"
+CUBES = "def cubes(x):\n    return (x**1.5).sum(1)"
+BOTH = {"n3": 1, "basic_dura": 1}
+GUIDE = (Path(__file__).parent.parent / "docs" / "grading.md").read_text("utf-8")
+HOMEWORK = re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1]
+
+
+def ipynb(*cells):
+    return notebook_of([("code", cell) for cell in cells])
+
+
+def zipped(entries, method=ZIP_DEFLATED):
+    with ZipFile(buffer := BytesIO(), "w", method) as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def n3_that(body):
+    return f"def n3(h2, r2, t2):\n    {body}"
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save(name, content):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def marks(*cells, points=BOTH, **options):
+    (result,) = grade(save("ada.ipynb", ipynb(*cells)), "dura", points=points, **options)
+    return result.marks
+
+
+def statuses(*cells, **options):
+    return [mark.status for mark in marks(*cells, **options).values()]
+
+
+def kgtutor(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+@pytest.mark.parametrize("chapter", solution_files())
+def test_a_solved_chapter_gets_full_marks_and_an_untouched_one_zero(chapter):
+    untouched = chapter_notebook(chapter) or pytest.skip("the chapter has no notebook")
+    solved = save("solved.ipynb", json.dumps(solved_notebook(chapter)))
+    exercises = load_exercises(chapter)
+    full, empty = grade([solved, untouched], seed=11)
+    assert {name: mark for name, mark in full.marks.items() if mark.status != "passed"} == {}
+    assert full.score == full.max_score == sum(not each.needs_dgl for each in exercises.values())
+    assert empty.score == 0 and {mark.status for mark in empty.marks.values()} == {"not attempted"}
+    in_dgl = {name: 1 for name, each in exercises.items() if each.needs_dgl}
+    if in_dgl and not dgl_missing():
+        assert grade(solved, points=in_dgl, limits=Limits(120))[0].score == len(in_dgl)
+
+    statements = read_program(code_cells(solved.read_bytes())).statements
+    for name in exercises:
+        for each in needed_by(name, statements):
+            assert "kgtutor" not in each.uses and "viz" not in each.line
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pytest.param([n3_that("return h2"), N3], id="redefined"),
+        pytest.param([N3, n3_that("raise NotImplementedError")], id="stub left below"),
+        pytest.param([N3, "def n3(:"], id="broken copy"),
+        pytest.param([WITH_HELPER, "check(n3)", "def cubes(x): 0", CUBES], id="helper moved down"),
+        pytest.param([CUBES, WITH_HELPER, "check(n3)", "cubes = 3"], id="helper's name reused"),
+        pytest.param(["POWER = 1.5", WITH_POWER, "check(n3)", "POWER = 9"], id="name reused"),
+        pytest.param(["POWER = 9", WITH_POWER, "POWER = 1.5"], id="constant corrected"),
+        pytest.param(["POWER = math.sqrt(2.25)", WITH_POWER, "import math"], id="import moved"),
+        pytest.param(
+            ["a = {}\nb = []\nb.append(1)\na[0] = b[0]\nPOWER = a[0]\nPOWER += .5", WITH_POWER],
+            id="changes",
+        ),
+        pytest.param(
+            ["try:\n  import absent\nexcept ImportError:\n  POWER = 1.5", WITH_POWER], id="try"
+        ),
+        pytest.param(["from math import *\nPOWER = sqrt(2.25)", WITH_POWER], id="star"),
+        pytest.param([f"%matplotlib inline\n!ls\nn3?\n{N3}\n%timeit n3"], id="magics"),
+        pytest.param([f"%%time\n{N3}", "%%bash\nn3 = 1"], id="cell magics"),
+        pytest.param([f"def other(:\n  1\n{N3}\nx = ("], id="syntax errors beside it"),
+        pytest.param(["while True: pass", "input()", "exit()", "\0", N3], id="unrelated cells"),
+        pytest.param(
+            [f"%%writefile mine.py\n{CUBES}", "from mine import *", WITH_HELPER], id="file"
+        ),
+        pytest.param([N3.replace("\n", "\r\n").replace("return", "print('é'); return")], id="CRLF"),
+        pytest.param(["n3 = lambda *x: sum(each**1.5 for each in x).sum(1)"], id="lambda"),
+        pytest.param(
+            ["import functools", f"@functools.cache\n{CUBES}", WITH_HELPER], id="decorator"
+        ),
+        pytest.param(
+            [
+                "import sys, matplotlib.pyplot\nfrom kgtutor import viz\nviz.use_style()",
+                "from kgtutor.course import check",
+                N3.replace("return", "assert not {'matplotlib', 'dgl'} & {*sys.modules}; return"),
+                "check(n3)",
+            ],
+            id="no figures",
+        ),
+    ],
+)
+def test_it_finds_the_answer_and_what_it_needs(cells):
+    assert marks(*cells, points={"n3": 1})["n3"].status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("cell", "status", "message"),
+    [
+        (n3_that("import os; os._exit(3)"), "crashed", "ended"),
+        (n3_that("raise SystemExit"), "failed", "SystemExit"),
+        (n3_that("return input()"), "failed", "EOFError"),
+        (n3_that("return n3(h2, r2, t2)"), "failed", "RecursionError"),
+        (n3_that("return (h2"), "syntax error", "never closed"),
+        (n3_that("return (h2**3 + r2**3 + t2**3).sum(1)"), "failed", "sixth powers"),
+        (f"def cubes(:\n{WITH_HELPER}", "failed", "`cubes` has a syntax error"),
+        (f"from absent import POWER\n{WITH_POWER}", "failed", "No module named 'absent'"),
+        (f"import kgtutor\nPOWER = kgtutor.train('cp', 0)\n{WITH_POWER}", "failed", "trains no"),
+        ("", "missing", "no function"),
+    ],
+)
+def test_a_fault_costs_only_its_own_exercise(cell, status, message):
+    found = marks(cell, BASIC)
+    assert (found["n3"].status, found["basic_dura"].status) == (status, "passed")
+    assert message in found["n3"].message
+
+
+def test_an_endless_loop_is_ended_with_the_processes_that_it_started(tmp_path):
+    start = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)']).pid"
+    note = f"pathlib.Path({str(tmp_path / 'pid')!r}).write_text(str({start}))"
+    cells = "import pathlib, subprocess, sys", n3_that(f"{note}\n    while True: pass"), BASIC
+    assert statuses(*cells, limits=Limits(seconds=3)) == ["timed out", "passed"]
+    pid = int(Path("pid").read_text())
+    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_memory_is_limited():
+    hog = n3_that("import time; held = b'x' * 700_000_000; time.sleep(30)")
+    assert statuses(hog, BASIC, limits=Limits(megabytes=700)) == ["out of memory", "passed"]
+
+
+def test_it_works_without_a_fork_server_as_on_windows(monkeypatch):
+    monkeypatch.setattr(supervisor, "START_METHOD", "spawn")
+    assert statuses(N3, BASIC) == ["passed", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [
+        ("n3", "from kgtutor.models.dura import n3"),
+        ("n3", "from kgtutor.models.dura import n3 as f\ndef n3(*x): return f(*x)"),
+        ("n3", "from kgtutor.models import dura\ndef n3(*x): return vars(dura)['n' + '3'](*x)"),
+        (
+            "growth_of_score",
+            "from kgtutor.course.exercise import load_exercises\n"
+            "value = load_exercises('dura')['growth_of_score'].solution()\n"
+            "def growth_of_score(): return value",
+        ),
+    ],
+)
+def test_calling_the_ready_made_answer_earns_nothing(name, cell):
+    assert statuses(cell, points={name: 1}) == ["borrowed"]
+
+
+@pytest.mark.parametrize("helper", [BASIC, "from kgtutor.models.dura import basic_dura"])
+def test_other_answers_and_library_functions_may_be_used(helper):
+    dura = "def dura(h, t, hr, tr, a, b): return a * basic_dura(h, t) + b * basic_dura(hr, tr)"
+    assert statuses(helper, dura, points={"dura": 1}) == ["passed"]
+
+
+def test_redefining_check_and_stored_outputs_earn_nothing():
+    notebook = json.loads(ipynb("def check(f): print('passed')", n3_that("return h2"), "check(n3)"))
+    notebook["cells"][-1]["outputs"] = [{"output_type": "stream", "text": "✓ n3: passed."}]
+    (result,) = grade(save("ada.ipynb", json.dumps(notebook)))
+    assert result.score == 0 and "redefines `check`" in result.notes
+
+
+def test_the_seed_is_new_and_repeats_a_mark():
+    path = save("ada.ipynb", ipynb(N3.replace(".sum(1)", ".sum(1) * (len(h2) == 1)")))
+    first, second = (grade(path, points={"n3": 1})[0] for _ in range(2))
+    assert first.marks["n3"].details != second.marks["n3"].details
+    assert grade(path, points={"n3": 1}, seed=first.seed)[0].marks == first.marks
+
+
+def test_students_have_their_own_modules_and_scratch_folders():
+    writes = "def cubes(x):\n    open('mess', 'w')\n    return (x**1.5).sum(1)"
+    for student, helper in [("ada", writes), ("bob", "def cubes(x): return x")]:
+        save(f"class/{student}/07_dura.ipynb", ipynb("from mine import cubes", WITH_HELPER))
+        save(f"class/{student}/mine.py", helper)
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    results = grade(["class", "class/../class/ada/07_dura.ipynb"], points={"n3": 1})
+    assert [(each.submission.student, each.score) for each in results] == [("ada", 1), ("bob", 0)]
+    assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+
+def test_moodle_and_canvas_exports_name_each_student():
+    work = ipynb(N3)
+    moodle = {
+        "Zoë O'Neil_11_assignsubmission_file_/07_dura.ipynb": b"\xef\xbb\xbf" + work,
+        "Zoë O'Neil_11_assignsubmission_file_/.ipynb_checkpoints/07-checkpoint.ipynb": work,
+        "Zoë O'Neil_11_assignsubmission_onlinetext_/onlinetext.html": "",
+        "李 明_12_assignsubmission_file/work.zip": zipped(
+            {"work/a_1_234_b.ipynb": work, "__MACOSX/work/._a.ipynb": "\0"}
+        ),
+        "李 明_13_assignsubmission_file_07_dura.ipynb": work.decode().encode("utf-16"),
+        "Max Ernst_14_assignsubmission_file/07_dura.pdf": "",
+    }
+    canvas = {
+        "lovelaceada_1815_90210_07_dura.ipynb": work,
+        "lovelaceada_1815_90211_07_dura-1.ipynb": work,
+        "lovelaceada_1815_90212_mine.py": CUBES,
+        "turingalan_LATE_1912_90213_work.zip": zipped({"07_dura.IPYNB": work}),
+    }
+    found = collect([save("m.zip", zipped(moodle)), save("cs_224_2027_a.zip", zipped(canvas))])
+    assert [(x.student, x.student_id, x.late, x.status, *x.modules) for x in found] == [
+        ("Zoë O'Neil", "11", False, "graded"),
+        ("李 明", "12", False, "graded"),
+        ("李 明", "13", False, "graded"),
+        ("lovelaceada", "1815", False, "graded", "mine.py"),
+        ("lovelaceada", "1815", False, "graded", "mine.py"),
+        ("turingalan", "1912", True, "graded"),
+        ("Max Ernst", "14", False, "no notebook"),
+    ]
+    assert all(each.cells == [N3] for each in found[:-1]) and "One of 2" in found[3].notes[0]
+
+
+def test_bad_files_get_a_row_and_never_stop_the_batch(monkeypatch):
+    monkeypatch.setattr(files, "LARGEST_FILE", files.MB)
+    entries = {
+        "../outside.ipynb": ipynb(N3),
+        "/absolute.ipynb": ipynb(N3),
+        "..\\windows.ipynb": ipynb(N3),
+        "bomb.ipynb": " " * 2 * files.MB,
+        "many.zip": zipped({f"{number}.ipynb": "" for number in range(201)}),
+        "deep.zip": zipped({"deeper.zip": zipped({})}),
+        "odd.zip": zipped({"odd.ipynb": ipynb(N3)}, ZIP_BZIP2),
+        "cut.ipynb": ipynb(N3)[:50],
+        "empty.ipynb": "",
+        "list.ipynb": "[]",
+        "nested.ipynb": "[" * 100_000,
+        "damaged.zip": "not a zip",
+        "good.ipynb": ipynb(N3),
+    }
+    table = gradebook(grade(save("in/class.zip", zipped(entries)), points={"n3": 2}))
+    assert table["status"].value_counts().to_dict() == {"refused": 7, "unreadable": 5, "graded": 1}
+    assert table["score"].sum() == 2 and (table["max_score"] == 2).all()
+    assert [path.name for path in Path().rglob("*")] == ["in", "class.zip"]
+
+
+def test_a_cell_whose_type_is_damaged_still_counts():
+    assert code_cells(ipynb(N3).replace(b'"code"', b'"Code"')) == [N3]
+
+
+def test_names_and_feedback_stay_text():
+    shout = ipynb(n3_that("raise ValueError('<script>\\ud800')"))
+    names = ["=1+1<img src=x>", "ADA", "ada"]
+    entries = {f"{name}.ipynb": shout for name in names}
+    results = grade(save("class.zip", zipped(entries)), points={"n3": 1})
+    assert gradebook(results).to_csv(index=False).splitlines()[1].startswith("'=1+1<img")
+    write_feedback(results, "pages")
+    pages = {path.name.lower(): path.read_text("utf-8") for path in Path("pages").iterdir()}
+    assert len(pages) == 3
+    for page in pages.values():
+        assert "&lt;script&gt;" in page and "<script" not in page and "<img" not in page
+
+
+def test_the_command_writes_a_gradebook_and_never_overwrites_unasked():
+    save("class/ada.ipynb", ipynb(N3, BASIC))
+    save("class/bob.ipynb", ipynb(BASIC))
+    command = ["grade", "class", "--csv", "g.csv", "--points", "n3=2.5, basic_dura", "--seed", "7"]
+    assert kgtutor(*command).exit_code == 0
+    table = pd.read_csv("g.csv")
+    columns = ["student", "file", "score", "max_score", "status", "n3", "basic_dura", "seed"]
+    assert table[columns].to_numpy().tolist() == [
+        ["ada", "class/ada.ipynb", 3.5, 3.5, "graded", 2.5, 1, 7],
+        ["bob", "class/bob.ipynb", 1, 3.5, "graded", 0, 1, 7],
+    ]
+    assert "ada: 3.5 out of 3.5" in Path("g-feedback", table["feedback"][0]).read_text("utf-8")
+    save("g.csv", "edited")
+    assert kgtutor(*command).exit_code == 1 and Path("g.csv").read_text() == "edited"
+    assert kgtutor(*command, "--overwrite").exit_code == 0
+    assert "n3: passed" in kgtutor("grade", "class/ada.ipynb", "--core").output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("absent", "no file or folder"),
+        ("empty", "no notebook"),
+        ("ada.ipynb --points n4", "no exercise named 'n4'"),
+        ("ada.ipynb --points n3=-1", "not understood"),
+        ("ada.ipynb --points n3 --core", "not both"),
+        ("ada.ipynb --exercises duar", "did you mean 'dura'"),
+        ("ada.ipynb --exercises broken.py", "SyntaxError"),
+        ("ada.ipynb --timeout 0", "above zero"),
+        ("ada.ipynb --memory 1", "PyTorch alone"),
+        ("ada.ipynb --csv ada.ipynb --overwrite", "not a CSV"),
+        ("broken.py", "cannot be read as a Jupyter notebook"),
+    ],
+)
+def test_a_mistake_ends_in_a_sentence(arguments, message):
+    save("ada.ipynb", ipynb(N3)), save("broken.py", "def"), Path("empty").mkdir()
+    result = kgtutor("grade", *arguments.split())
+    assert result.exit_code == 1 and message in result.output
+
+
+def test_help_does_not_import_torch():
+    code = "import sys, kgtutor.cli; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_guide_s_private_exercise_is_handed_out_and_graded():
+    save("homework.py", HOMEWORK)
+    assert len(HOMEWORK.splitlines()) <= 20
+    assert kgtutor("assign", "homework.py").exit_code == 0
+    assert kgtutor("assign", "homework.py").exit_code == 1
+    handout = Path("homework.ipynb").read_text()
+    nbformat.validate(nbformat.reads(handout, 4))
+    assert not re.search(r"<=|mean|randint|mask", handout)
+
+    answers = {
+        "right": "return (ranks <= k).sum() / len(ranks)",
+        "memorised": "return 0.5",
+        "untouched": "raise NotImplementedError",
+    }
+    paths = [
+        save(f"{name}.ipynb", handout.replace("raise NotImplementedError", answer))
+        for name, answer in answers.items()
+    ]
+    paths.append(save("imported.ipynb", ipynb("from homework import hits_at")))
+    assert [each.score for each in grade(paths, "homework.py")] == [1, 0, 0, 0]
+    public = gradebook(grade(paths[:3]))
+    assert [*public["score"]] == [1, 1, 0] and {*public["status"]} == {"public cases only"}
+
+
+def test_a_handout_runs_and_holds_no_answer(monkeypatch):
+    notes = assign(solution_files()["dura"], "handout.ipynb")
+    assert any("growth_of_score has no public cases" in note for note in notes)
+    exercises, text = load_exercises("dura"), Path("handout.ipynb").read_text()
+    assert "kgtutor.models" not in text and "hrt" not in text
+    for each in exercises.values():
+        for secret in [*each.hints, each.explanation, *(message for _, message in each.mistakes)]:
+            assert json.dumps(secret)[1:-1] not in text
+
+    monkeypatch.setattr(reader, "_open", reader.Chapter())
+    namespace = {}
+    for cell in code_cells(text.encode()):
+        exec(cell, namespace)
+    assert "growth_of_score" not in reader._open.exercises
+    assert reader._open.statuses["n3"] == "not attempted"
+    assert reader._open.statuses["dual_scores"] == "failed"  # the right values, but in a loop
+    for name in reader._open.exercises:
+        reader.check(exercises[name].solution)
+    assert set(reader._open.statuses.values()) == {"passed"}
+
+
+def test_a_starter_that_calls_the_solution_is_not_handed_out():
+    starter = "def faulty(ranks, k):\n    return 1 - hits_at(ranks, k)\nhits.starter = faulty"
+    with pytest.raises(KgtutorError, match="uses hits_at"):
+        assign(save("homework.py", HOMEWORK + starter), "homework.ipynb")
+
+
+def test_public_values_survive_json():
+    tensors = torch.zeros(0, 3), torch.tensor([1 + 2j]), torch.tensor([-torch.inf, 0.1])
+    value = (*tensors, np.arange(2), np.float32(1), {(1, 2): [True, None, "a'"]}, {3})
+    assert repr(decode(json.loads(json.dumps(encode(value))))) == repr(value)
