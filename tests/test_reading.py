@@ -294,12 +294,6 @@ def test_built_in_graphs_need_no_reader(monkeypatch):
     assert kgtutor.load("world-subject-20").num_unseen and facts(kgtutor.load(ROWS))
 
 
-def test_a_missing_extra_is_named(load, monkeypatch):
-    monkeypatch.setitem(sys.modules, "rdflib", None)
-    with pytest.raises(KgtutorError, match=r"kgtutor\[rdf\]"):
-        load("<a> <b> <c> .", "graph.nt")
-
-
 def test_tables_and_lists():
     table = pd.DataFrame(RECORDS)
     sources = [ROWS, iter(ROWS), RECORDS, table, table.to_numpy(), pd.DataFrame(ROWS)]

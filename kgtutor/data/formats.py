@@ -7,7 +7,6 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from importlib import import_module
 from io import BytesIO, StringIO
 from itertools import islice, zip_longest
 from os import PathLike
@@ -196,7 +195,6 @@ def rows_within(document: Any) -> Any:
 
 
 def read_excel(path: Path, sheet: str | None) -> Grid:
-    require("openpyxl", "excel")
     try:
         sheets = pd.read_excel(
             path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
@@ -219,7 +217,8 @@ def read_excel(path: Path, sheet: str | None) -> Grid:
 
 def read_rdf(text: str) -> Grid:
     """Turtle, of which N-Triples is a subset. A name is a whole IRI, or a literal's text."""
-    rdflib = require("rdflib", "rdf")
+    import rdflib
+
     normalize, rdflib.NORMALIZE_LITERALS = rdflib.NORMALIZE_LITERALS, False  # "007" is not "7"
     try:
         graph = rdflib.Graph("SimpleMemory").parse(data=text, format="turtle", publicID="file:///")
@@ -233,13 +232,6 @@ def read_rdf(text: str) -> Grid:
     rows = [["subject", "predicate", "object"], *([*map(str, triple)] for triple in named)]
     dropped = {"facts about blank nodes": len(graph) - len(named)}
     return Grid(pd.DataFrame(rows, dtype=object), has_header=True, dropped=dropped)
-
-
-def require(library: str, extra: str) -> Any:
-    try:
-        return import_module(library)
-    except ImportError:
-        raise KgtutorError(f'this format needs {library}: pip install "kgtutor[{extra}]"') from None
 
 
 def grid_of(rows: Any) -> Grid:
