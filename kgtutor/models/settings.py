@@ -28,6 +28,7 @@ class Settings:
     lr: Positive = 0.01
     regularizer: str | Function = "none"
     reg_weight: Weight = 0.0
+    anneal: bool = False  # lower the learning rate in a straight line to zero over each stage
 
     select_by: Literal["mrr", "accuracy"] = "mrr"  # the validation metric that picks the epoch
     validate_every: Size | None = None  # in epochs; by default 20 times a stage

@@ -83,8 +83,10 @@ def fit_stage(
         if position.epoch and earlier >= deadline:
             break
         clock = time.perf_counter() - earlier
+        factor = stage.lr_factor(position.epoch) if stage.lr_factor else 1
+        factor *= 1 - settings.anneal * position.epoch / stage.epochs
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate * (stage.lr_factor(position.epoch) if stage.lr_factor else 1)
+            group["lr"] = rate * factor
         loss = run_epoch(model, stage, optimizer, bar)
         position = replace(position, epoch=position.epoch + 1)
         row: dict[str, Any] = {"stage": stage.name, "epoch": position.epoch, "loss": loss}
