@@ -1,0 +1,834 @@
+# %% [markdown]
+# # 3. Message passing
+#
+# The training graph holds one fact about Nice: it keeps Central European Time. The models of
+# chapter 2 give Nice a row in a table, and must fit all the numbers of that row to that one fact.
+# Nice is not unusual. Half the entities of `world` are in two training facts or fewer.
+#
+# Yet the graph knows plenty about Nice's *neighbour*, the time zone. So why not compute each
+# entity's vector from the vectors around it? That is **message passing**, the idea behind graph
+# neural networks, and behind the next three chapters. All three rest on one operation, a weighted
+# sum over neighbours. They differ mainly in where the weights come from.
+#
+# **In this chapter you will**
+#
+# - write that sum as a loop, with gather and scatter, in DGL and in fused form, and time them;
+# - build the two classic layers, GCN and GAT;
+# - see how far a message travels, and what goes wrong when it travels too far;
+# - train a graph encoder, and find the trap that makes it worse than a plain table.
+#
+# **Time:** about an hour with the core exercises, and 100 minutes with all of them. **You need:**
+# chapter 2, and gather and scatter from chapter 0.
+
+# %% tags=["parameters"]
+DATA = "world"  # or a benchmark's name, such as "codex-s"
+
+# %%
+from collections.abc import Callable
+from dataclasses import dataclass
+from timeit import repeat
+
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+import kgtutor
+from kgtutor import viz
+from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
+from kgtutor.models import Model, Scorer, Settings, Stage, graph_ops
+from kgtutor.models.graph_ops import Edges, neighbour_sum
+from kgtutor.models.losses import one_to_all_loss
+from kgtutor.reference import dgl_missing, import_dgl
+from kgtutor.reference.graphs import from_dgl, to_dgl
+from kgtutor.viz import messages as figures
+
+start_chapter("messages")
+graph, world = kgtutor.load(DATA), kgtutor.load("world")
+torch.manual_seed(0)
+claim(world.degrees.median() <= 2, "At least half the entities are in two training facts or fewer.")
+
+# %% [markdown]
+# ## 3.1 One round, by hand
+#
+# Take five entities, which we now call **nodes**, joined by four facts. Give each a vector, its
+# **features**. To keep the arithmetic easy, each vector here is a single number.
+#
+# In one **round**, every node sends its number to its neighbours, and then replaces its own with
+# the sum of what it received. Portugal gets 1 from Lisbon, 2 from Porto and 8 from Spain, and
+# becomes 11. All nodes move at once, so Spain receives Portugal's *old* number.
+#
+# An **edge** $j \to i$ carries a message from a **sender** $j$ to a **receiver** $i$. We store a
+# graph as two lists of node ids, with one entry for each of its $E$ edges.
+
+# %%
+names = ["Lisbon", "Porto", "Portugal", "Spain", "Madrid"]
+values = torch.tensor([[1.0], [2.0], [4.0], [8.0], [16.0]])
+sender = torch.tensor([0, 1, 2, 4, 2, 2, 3, 3])
+receiver = torch.tensor([2, 2, 3, 3, 0, 1, 2, 4])
+
+totals = torch.zeros_like(values)
+for j, i in zip(sender, receiver, strict=True):
+    totals[i] += values[j]
+figures.one_round(names, values, totals)
+
+# %% [markdown]
+# Four facts made eight edges. A fact has a direction, but it tells you something about both of its
+# ends, so we send a message each way. The relation is ignored for now. Putting it back is the
+# business of chapters 4 to 6.
+#
+# ### Exercise 3.1: From triples to edges
+#
+# implement · ★☆☆ · 3 min · about 2 lines
+#
+# Turn each triple into two edges, one from head to tail and one from tail to head. Any order will
+# do. If two facts join the same pair, keep the edges of both.
+
+
+# %%
+def both_ways(triples: Tensor) -> tuple[Tensor, Tensor]:
+    """triples [T, 3] of (head, relation, tail) ids -> sender [2T], receiver [2T]"""
+    raise NotImplementedError
+
+
+check(both_ways)
+
+# %% [markdown]
+# ## 3.2 Gather, scale, scatter
+#
+# A real **layer** adds three things to our round. Write $\mathbf h_j$ for the features of node $j$,
+# and $\mathcal N_i$ for the nodes that send to $i$. Then
+#
+# $$\mathbf h_i' = \sigma\Big(\sum_{j \in \mathcal N_i} \alpha_{ij}\, \mathbf h_j \mathbf W\Big).$$
+#
+# - The learned matrix $\mathbf W$ decides *what* a node says. All nodes share it.
+# - The number $\alpha_{ij}$ decides *how loudly* $i$ hears $j$.
+# - The non-linearity $\sigma$, such as tanh, stops a stack of layers from being one linear map.
+#
+# Why a sum? Neighbours come in no order and in any number. A sum takes any number of terms, and
+# does not care about their order.
+#
+# A Python loop over the edges is far too slow to train with. But no edge's message depends on
+# another's, so we can make them all at once. **Gather** a copy of the sender's row for each edge.
+# **Scale** each copy by its weight. **Scatter** the copies into their receivers' rows, adding as
+# they land. Here is the round above in that form, with every weight 1.
+
+# %%
+figures.gather_scatter(names, values, sender, receiver)
+
+# %% [markdown]
+# ### Exercise 3.2: Lose the loop
+#
+# **core** · vectorise · ★☆☆ · 6 min · about 2 lines
+#
+# This code is right, and slow. Compute the same `totals` without a loop. An edge may occur twice,
+# and a node that receives nothing gets zeros.
+#
+# ```python
+# totals = torch.zeros_like(features)
+# for weight, j, i in zip(weights, sender, receiver):
+#     totals[i] += weight * features[j]
+# ```
+
+
+# %%
+def weighted_sum(features: Tensor, weights: Tensor, sender: Tensor, receiver: Tensor) -> Tensor:
+    """features [N, d], weights [E], sender [E], receiver [E] -> totals [N, d]"""
+    raise NotImplementedError
+
+
+check(weighted_sum)
+
+# %%
+hint("weighted_sum")
+
+# %% [markdown]
+# Papers often write the same thing with matrices. Stack the features as the rows of $\mathbf H$.
+# Put $\alpha_{ij}$ in row $i$ and column $j$ of an $N \times N$ **adjacency matrix** $\mathbf A$,
+# with zeros where there is no edge. The whole layer is then
+# $\mathbf H' = \sigma(\mathbf A \mathbf H \mathbf W)$.
+
+# %%
+adjacency = torch.zeros(5, 5)
+adjacency[receiver, sender] = 1
+(adjacency @ values).flatten()  # the totals of the figure
+
+# %% [markdown]
+# That form is good to think with and bad to compute with. On `world`, more than 99% of
+# $\mathbf A$ would be zeros.
+#
+# ## 3.3 GCN: weights from the graph's shape
+#
+# Our round has two faults. First, a node forgets itself: Portugal's 4 is no part of its 11. The
+# cure is a **self-loop**, an edge $i \to i$ for every node.
+#
+# Second, a sum grows with the number of its terms. A **hub** such as English has well over a
+# hundred neighbours, and Nice has one. No single $\mathbf W$ suits both. The obvious cure is to
+# take the mean.
+#
+# ### Exercise 3.3: A mean with two faults
+#
+# find the bug · ★☆☆ · 5 min · about 2 lines
+#
+# This should give each node the mean of the messages that it receives, or zeros if there are none.
+# It works on our five nodes. It has two bugs all the same.
+
+
+# %%
+def neighbour_mean(features: Tensor, sender: Tensor, receiver: Tensor) -> Tensor:
+    """features [N, d], sender [E], receiver [E] -> means [N, d]"""
+    totals = torch.zeros_like(features).index_add(0, receiver, features[sender])
+    degree = torch.bincount(sender, minlength=len(features))
+    return totals / degree[:, None]
+
+
+check(neighbour_mean)
+
+# %% [markdown]
+# Let the **degree** $n_i$ be the number of edges into $i$, with its self-loop. A mean sets
+# $\alpha_{ij} = 1 / n_i$, and so treats every sender alike. But a hub says the same thing to
+# everyone. That a country is in the United Nations hardly tells you which country it is.
+#
+# The **graph convolutional network** (GCN) of Kipf and Welling (2017) divides by both degrees:
+#
+# $$\alpha_{ij} = \frac{1}{\sqrt{n_i\, n_j}}.$$
+#
+# Lisbon has degree 2 and Portugal degree 4. So Lisbon hears itself with weight
+# $1/\sqrt{2 \cdot 2} = 0.5$, and Portugal with the smaller weight $1/\sqrt{2 \cdot 4} \approx 0.35$.
+#
+# ### Exercise 3.4: The weights of a GCN
+#
+# **core** · implement · ★☆☆ · 5 min · about 2 lines
+#
+# Return $\alpha$ for each edge. The edges already run both ways, and include the self-loops.
+
+
+# %%
+def gcn_weights(sender: Tensor, receiver: Tensor, num_nodes: int) -> Tensor:
+    """sender [E], receiver [E] -> weights [E]"""
+    raise NotImplementedError
+
+
+check(gcn_weights)
+
+# %% [markdown]
+# Let us compare the three rules on `world`. The library keeps a graph in an `Edges` object, and
+# its `neighbour_sum` does the job of your `weighted_sum`. We open both in section 3.6.
+
+
+# %%
+def edges_of(triples: Tensor, num_nodes: int) -> Edges:
+    """Each fact both ways, and a self-loop for each node."""
+    head, _, tail = triples.unbind(1)
+    nodes = torch.arange(num_nodes, device=triples.device)
+    return Edges(torch.cat([head, tail, nodes]), torch.cat([tail, head, nodes]), num_nodes)
+
+
+def fixed_weights(edges: Edges) -> dict[str, Tensor]:
+    degree = edges.offsets.diff()
+    n_i, n_j = degree[edges.receiver], degree[edges.sender]
+    return {"sum": torch.ones_like(n_i).float(), "mean": 1 / n_i, "GCN": (n_i * n_j) ** -0.5}
+
+
+edges = edges_of(world.train, world.num_entities)
+noise = F.normalize(torch.randn(world.num_entities, 64))
+outputs = {rule: neighbour_sum(noise, alpha, edges) for rule, alpha in fixed_weights(edges).items()}
+figures.lengths_by_degree(outputs, edges.offsets.diff())
+
+# %%
+hubs, leaves = world.degrees >= 50, world.degrees <= 2
+ratio = {
+    rule: out[hubs].norm(dim=1).mean() / out[leaves].norm(dim=1).mean()
+    for rule, out in outputs.items()
+}
+claim(
+    ratio["sum"] > 4 and ratio["mean"] < 0.25 and 0.5 < ratio["GCN"] < 2,
+    "A sum makes the hubs' vectors far longer than the rest, a mean far shorter, and GCN neither.",
+)
+
+# %% [markdown]
+# Unrelated vectors partly cancel, so a sum of $n$ of them has a length of about $\sqrt n$, and
+# their mean about $1/\sqrt n$. GCN's square root sits between the two.
+#
+# ## 3.4 GAT: weights from the features
+#
+# GCN's weights are fixed before training starts. The **graph attention network** (GAT) of
+# Veličković and others (2018) learns whom to listen to. It takes three steps.
+#
+# 1. Transform each node: $\mathbf z_j = \mathbf h_j \mathbf W$.
+# 2. Give each edge a **logit**, a raw score, from its two ends and a learned vector $\mathbf a$.
+#    With $\Vert$ for joining two vectors end to end,
+#    $$e_{ij} = \operatorname{LeakyReLU}\big(\mathbf a \cdot [\mathbf z_i \Vert \mathbf z_j]\big).$$
+#    LeakyReLU keeps a positive number as it is, and multiplies a negative one by 0.2.
+# 3. Turn each receiver's logits into weights that add up to 1:
+#    $$\alpha_{ij} = \frac{\exp e_{ij}}{\sum_{k \in \mathcal N_i} \exp e_{ik}}.$$
+#
+# Step 3 is not an ordinary softmax, because each node has its own number of edges. The edges that
+# share a receiver are called a **segment**, and we need a softmax within each. Say there are three
+# edges, the first two into node 0 and the third into node 1:
+#
+# | edge | segment | logit | exp | segment's total | weight |
+# |---|---|---|---|---|---|
+# | 0 | 0 | 0 | 1 | 4 | 0.25 |
+# | 1 | 0 | $\ln 3$ | 3 | 4 | 0.75 |
+# | 2 | 1 | $\ln 5$ | 5 | 5 | 1 |
+#
+# Edge 2 has no rival, so it gets weight 1 whatever its logit. Attention can only compare.
+#
+# ### Exercise 3.5: A softmax for each node
+#
+# **core** · implement · ★★☆ · 12 min · about 5 lines
+#
+# Write the segment softmax. Segment ids come in any order, and some segments are empty.
+#
+# It must survive logits of 1,000 and of −1,000, although `exp` overflows above about 88. Use the
+# fact that a softmax is unchanged if you subtract one number from all its logits.
+# `start.scatter_reduce(0, segment, logits, "amax")` is like `index_add`, but keeps the largest of
+# each slot's starting value and the values sent to it.
+
+
+# %%
+def segment_softmax(logits: Tensor, segment: Tensor, num_segments: int) -> Tensor:
+    """logits [E], segment [E] of ids below num_segments -> weights [E]"""
+    raise NotImplementedError
+
+
+check(segment_softmax)
+
+# %%
+show_source(graph_ops.segment_sum, graph_ops.segment_softmax, folded=True)
+
+# %% [markdown]
+# ### Exercise 3.6: The logits of a GAT
+#
+# implement · ★★☆ · 6 min · about 3 lines
+#
+# Compute step 2 for every edge. The first half of `a` meets the receiver, and the second half the
+# sender. Once it passes, try to do it without making any tensor that has a *vector* for each edge.
+
+
+# %%
+def attention_logits(z: Tensor, a: Tensor, sender: Tensor, receiver: Tensor) -> Tensor:
+    """z [N, d], a [2d], sender [E], receiver [E] -> logits [E]"""
+    raise NotImplementedError
+
+
+check(attention_logits)
+
+# %% [markdown]
+# Here are the two layers' weights on our five nodes. Each $\mathbf z$ is the node's one number, so
+# $\mathbf a$ has two entries, and you can set them. Put both at 0, and GAT is a plain mean. Then
+# try to make Portugal prefer itself to Spain while Spain prefers itself to Portugal.
+
+# %%
+facts = torch.tensor([[0, 0, 2], [1, 0, 2], [2, 1, 3], [4, 0, 3]])  # the four facts of section 3.1
+five = edges_of(facts, 5)
+
+
+def attention(a_receiver: float, a_sender: float) -> viz.Plot:
+    z = values.flatten()
+    logits = F.leaky_relu(a_receiver * z[five.receiver] + a_sender * z[five.sender], 0.2)
+    weights = {
+        "GCN: fixed by the degrees": fixed_weights(five)["GCN"],
+        "GAT: each row adds up to 1": graph_ops.segment_softmax(logits, five.receiver, 5),
+    }
+    return figures.edge_weights(names, weights, five.sender, five.receiver)
+
+
+viz.explore(
+    attention,
+    a_receiver=viz.slider("a, receiver's half", -1.0, 1.0, 0.0, 0.1),
+    a_sender=viz.slider("a, sender's half", -1.0, 1.0, 0.3, 0.1),
+)
+
+# %% [markdown]
+# It cannot be done. The receiver adds the same amount to all of its logits, and LeakyReLU keeps
+# their order. So every receiver ranks the senders in the same way, and can change only how sharp
+# its preference is. A full GAT runs several such **heads** side by side, each with its own
+# $\mathbf W$ and $\mathbf a$, and joins their outputs. Each head has its own ranking.
+#
+# ## 3.5 The same layer in DGL
+#
+# The [Deep Graph Library](https://www.dgl.ai) (DGL) lets you write a layer much as a paper states
+# it. You attach tensors to the nodes (`ndata`) and to the edges (`edata`). Then you name a
+# **message** function, which runs on each edge, and a **reduce** function, which runs on each
+# receiver. In DGL's names, `u` is the sender, `v` the receiver and `e` the edge.
+#
+# DGL is optional. Without it you can still read this code, and everything else runs.
+
+
+# %%
+def sum_in_dgl(g, features: Tensor, weights: Tensor) -> Tensor:
+    fn = import_dgl().function
+    with g.local_scope():  # leave nothing behind on the graph
+        g.ndata["h"], g.edata["alpha"] = features, weights[:, None]
+        g.update_all(fn.u_mul_e("h", "alpha", "message"), fn.sum("message", "total"))
+        return g.ndata["total"]
+
+
+if dgl_missing():
+    print(dgl_missing())
+else:
+    g = import_dgl().graph((sender, receiver), num_nodes=5)
+    print(sum_in_dgl(g, values, torch.ones(8)).flatten())
+
+# %% [markdown]
+# Read the `update_all` line aloud: multiply the sender's `h` by the edge's `alpha` to make a
+# `message`, and sum the messages into `total`. It gives the same five totals as before.
+#
+# ### Exercise 3.7: Attention in DGL
+#
+# optional, needs DGL · implement · ★☆☆ · 6 min · about 6 lines
+#
+# Return $\sum_j \alpha_{ij} \mathbf z_j$ for every node, where $\alpha$ is the softmax of `logits`
+# over each receiver's edges. Start with `dgl = import_dgl()` and build the graph. DGL's segment
+# softmax is `dgl.ops.edge_softmax(g, logits)`.
+
+
+# %%
+def attend_in_dgl(z: Tensor, logits: Tensor, sender: Tensor, receiver: Tensor) -> Tensor:
+    """z [N, d], logits [E], sender [E], receiver [E] -> [N, d]"""
+    raise NotImplementedError
+
+
+check(attend_in_dgl)
+
+# %% [markdown]
+# To try DGL's own layers on a knowledge graph, convert it. `to_dgl` makes one edge for each
+# *training* triple, from head to tail, because a message along a test edge would give away the
+# answer. `from_dgl` converts back.
+
+# %%
+if dgl_missing():
+    print(dgl_missing())
+else:
+    converted = to_dgl(world)
+    print(f"{converted.num_nodes():,} nodes, {converted.num_edges():,} edges")
+    back = from_dgl(converted, like=world)
+    claim(torch.equal(back.train, world.train), "The round trip keeps every training triple.")
+
+# %% [markdown]
+# ## 3.6 The fused form
+#
+# Look again at the middle column of the gather and scatter figure. It holds a vector for every
+# *edge*. The benchmark FB15k-237 has 272,115 training facts, so twice as many edges. At 200
+# numbers a vector and 4 bytes a number, that column takes 435 MB. We write it to memory only to
+# add it up and throw it away. Three pieces of algebra keep all vectors on the nodes.
+#
+# **Transform nodes, not edges.** The formula has $\mathbf h_j \mathbf W$ inside the sum, but that
+# product does not depend on the edge. Compute it $N$ times, not $E$ times. GAT's logit splits in
+# the same way, into one number for the receiver and one for the sender.
+#
+# **Add as you gather.** Sort the edges by receiver, so that each node's senders lie side by side.
+# One pass can then read a sender's row, scale it, and add it to a running total. The three steps
+# are **fused**, and no message is stored. All we need is where each node's list starts:
+
+# %%
+lists = Edges(sender, receiver, 5)
+print("receiver", lists.receiver.tolist())
+print("sender  ", lists.sender.tolist())
+print("offsets ", lists.offsets.tolist())
+
+# %% [markdown]
+# Portugal is node 2. Its list runs from `offsets[2]` up to, but not including, `offsets[3]`. Those
+# are positions 2, 3 and 4, which hold the senders 0, 1 and 3: Lisbon, Porto and Spain.
+#
+# ### Exercise 3.8: Where each list starts
+#
+# implement · ★★☆ · 5 min · about 2 lines
+#
+# Compute the offsets from the sorted receivers. For each $i$ from 0 to `count`, give the position
+# where $i$ first occurs, or would if it were there. So `[0, 0, 2]` with `count=3` gives
+# `[0, 2, 2, 3]`.
+
+
+# %%
+def first_positions(sorted_ids: Tensor, count: int) -> Tensor:
+    """sorted_ids [E], each below count -> offsets [count + 1]"""
+    raise NotImplementedError
+
+
+check(first_positions)
+
+# %% [markdown]
+# PyTorch already has the fused pass, under an unlikely name. `embedding_bag` was made to add up
+# the word vectors of each sentence in a batch. A neighbour list is just another bag of rows.
+
+# %%
+show_source(graph_ops.bag_sum)
+
+# %% [markdown]
+# **The gradient is a message too.** Let $\mathbf g_i$ be the gradient of the loss by node $i$'s
+# total. Node $j$ went into that total with weight $\alpha_{ij}$, so the gradient by its features is
+# $\sum_i \alpha_{ij}\, \mathbf g_i$. That is the same weighted sum, along the reversed edges. `Edges`
+# therefore sorts the edges both ways, once, and `neighbour_sum` uses the second order going back.
+#
+# Now for the race, forward and backward, on a random graph large enough to time.
+
+# %%
+size, count = 10_000, 200_000
+big = Edges(torch.randint(size, (count,)), torch.randint(size, (count,)), size)
+h, alpha = torch.randn(size, 64, requires_grad=True), torch.rand(count, requires_grad=True)
+
+forms = {
+    "gather and scatter": lambda: graph_ops.segment_sum(
+        alpha[:, None] * h.index_select(0, big.sender), big.receiver, size
+    )
+}
+if dgl_missing():
+    print(dgl_missing())
+else:
+    big_dgl = import_dgl().graph((big.sender, big.receiver), num_nodes=size)
+    forms["DGL"] = lambda: sum_in_dgl(big_dgl, h, alpha)
+forms["fused"] = lambda: neighbour_sum(h, alpha, big)
+
+
+def both_passes(form: Callable[[], Tensor]) -> tuple[Tensor, ...]:
+    output = form()
+    return output, *torch.autograd.grad(output.square().sum(), [h, alpha])
+
+
+times = {
+    name: 1000 * min(repeat(lambda form=form: both_passes(form), number=1, repeat=5))
+    for name, form in forms.items()
+}
+viz.bars(times, "milliseconds, forward and backward", f"A sum over {count:,} edges", digits=0)
+
+# %%
+expected = both_passes(forms["fused"])
+pairs = [pair for form in forms.values() for pair in zip(both_passes(form), expected, strict=True)]
+claim(
+    all(torch.allclose(a, b, atol=1e-2) for a, b in pairs),
+    "All the forms give the same totals, and the same gradients.",
+)
+claim(times["fused"] < times["gather and scatter"], "The fused form beats gather and scatter.")
+
+# %% [markdown]
+# DGL also fuses its built-in message and reduce functions, so it too avoids the middle column.
+# The library uses the PyTorch form because it needs no further package. The next three chapters
+# all take this route: the formula, then DGL as its literal translation, then the algebra that
+# makes it fast, and a check that the two agree.
+#
+# ## 3.7 How far a message travels
+#
+# After one layer, Lisbon has heard from Portugal. After two it has heard from Spain, because
+# Portugal's vector by then holds some of Spain's. The nodes that can affect a node's output are its
+# **receptive field**. With $L$ layers, that is every node within $L$ edges of it.
+#
+# ### Exercise 3.9: Who can be heard
+#
+# **core** · implement · ★★☆ · 8 min · about 4 lines
+#
+# Mark every node from which a path of at most `layers` edges leads to `node`. The node itself
+# always counts. Edges may be one-way. A loop over the layers is fine.
+
+
+# %%
+def receptive_field(
+    node: int, layers: int, sender: Tensor, receiver: Tensor, num_nodes: int
+) -> Tensor:
+    """sender [E], receiver [E] -> a boolean mask [num_nodes]"""
+    raise NotImplementedError
+
+
+check(receptive_field)
+
+# %% [markdown]
+# How many layers would it take for one small city to hear from most of `world`? Guess, and then
+# move the slider. Each ring is one more layer, and the named nodes are those that bring in most.
+
+# %%
+viz.explore(
+    lambda entity, layers: figures.receptive_field(world, entity, layers),
+    entity=viz.choice("entity", ["Lisbon", "Nice", "Uruguay", "Basque", "English"]),
+    layers=viz.slider("layers", 1, 5, 3),
+)
+
+# %%
+heard = F.one_hot(torch.tensor(world.entity_id("Lisbon")), world.num_entities)[:, None].float()
+for _ in range(4):
+    heard = neighbour_sum(heard, torch.ones(len(edges)), edges)
+claim((heard > 0).float().mean() > 0.75, "With four layers, Lisbon hears from over 75% of world.")
+
+# %% [markdown]
+# The field does not grow steadily. It explodes on reaching a hub, such as the United Nations. A few
+# layers on, every node is listening to much the same crowd. What is left to tell them apart?
+#
+# ## 3.8 Over-smoothing
+#
+# ### Exercise 3.10: Where it all ends
+#
+# **core** · predict, then run · ★★☆ · 6 min · about 1 line
+#
+# Go back to the five nodes, with their numbers 1, 2, 4, 8 and 16, and add self-loops. In each
+# round, every node takes the *mean* of what it receives. So Lisbon first becomes
+# $(1 + 4)/2 = 2.5$. What is Lisbon's number after a thousand rounds? Reason it out and return it,
+# and only then run the cell after this one.
+
+
+# %%
+def after_many_rounds() -> float:
+    raise NotImplementedError
+
+
+check(after_many_rounds)
+
+# %%
+ROUNDS = 1  # make your prediction, then try 2, 10 and 1000
+state = values
+for _ in range(ROUNDS):
+    state = neighbour_sum(state, fixed_weights(five)["mean"], five)
+pd.DataFrame(state.T.numpy(), columns=names, index=[f"after round {ROUNDS}"]).round(2)
+
+# %% [markdown]
+# Averaging makes neighbours alike, which is what we wanted. Repeated averaging makes *everything*
+# alike. This is **over-smoothing**.
+#
+# We can watch it on `world` without training anything. Give every entity a random vector, and
+# average again and again. The figure shows the cities' vectors, scaled to length 1 and projected
+# on the two directions in which they differ most. The colours played no part in the averaging.
+
+
+# %%
+def smooth(start: Tensor, keep: float = 0.0) -> dict[int, Tensor]:
+    """Snapshots of repeated averaging. Each round mixes back a share `keep` of the start."""
+    states, mean = [start], fixed_weights(edges)["mean"]
+    for _ in range(64):
+        states.append((1 - keep) * neighbour_sum(states[-1], mean, edges) + keep * start)
+    return {rounds: states[rounds] for rounds in (0, 1, 2, 4, 8, 16, 32, 64)}
+
+
+snapshots, cities = smooth(noise), figures.cities(world)
+figures.collapse(snapshots, cities, shown=[0, 4, 16, 64])
+
+# %% [markdown]
+# Geography appears out of pure noise, and then it shrinks to a point. To measure this, take the
+# cosine between two cities' vectors: 0 if they are unrelated, and 1 if they point the same way. The
+# right-hand panel tries a remedy, which is to mix a little of each node's starting vector back in
+# at every round.
+
+# %%
+plain = figures.likeness(snapshots, cities)
+anchored = figures.likeness(smooth(noise, keep=0.1), cities)
+figures.smoothing_curves({"Plain averaging": plain, "Keeping 10% of the start": anchored})
+
+# %%
+gap, kept_gap = (t["same country"] - t["different continents"] for t in (plain, anchored))
+claim(gap[4] > 0.6, "After four rounds, cities of one country are alike and distant ones are not.")
+claim(gap[64] < 0.05, "After 64 rounds, the difference has all but gone.")
+claim(kept_gap[64] > 0.3, "With a share of the start mixed back in, the difference lasts.")
+
+# %% [markdown]
+# The collapse takes dozens of rounds, but the harm starts sooner. To name the capital of Portugal,
+# a model must tell Lisbon from Porto, and the top curve shows such pairs merging within four. So
+# the encoders of this book have only one or two layers. SACN and KBGAT also give a node's own
+# vector a path of its own to the output.
+#
+# ## 3.9 Encoder and decoder
+#
+# Message passing makes vectors. To complete a graph we need scores. So a model has two halves. The
+# **encoder** turns the graph into a vector for each entity. The **decoder** scores a triple from
+# those vectors, and any scoring function of chapter 2 will do. Both are trained together, by one
+# loss. Seen this way, chapter 2's models have an encoder with no layers. In the figure, $\odot$
+# multiplies two vectors coordinate by coordinate.
+
+# %%
+figures.encoder_decoder()
+
+# %% [markdown]
+# Here is a layer that can be either GCN or GAT. You have written each of its parts.
+
+
+# %%
+class Layer(nn.Module):
+    def __init__(self, dim: int, attention: bool, aggregate: Callable | None) -> None:
+        super().__init__()
+        self.W = nn.Parameter(torch.eye(dim))  # at first, pass each vector on as it is
+        self.a = nn.Parameter(torch.zeros(2, dim)) if attention else None
+        self.aggregate = aggregate
+
+    def forward(self, features: Tensor, edges: Edges) -> Tensor:
+        z = features @ self.W
+        if self.a is None:
+            weights = fixed_weights(edges)["GCN"]
+        else:
+            as_receiver, as_sender = self.a @ z.T
+            logits = F.leaky_relu(as_receiver[edges.receiver] + as_sender[edges.sender], 0.2)
+            weights = graph_ops.segment_softmax(logits, edges.receiver, len(z))
+        if self.aggregate:
+            return self.aggregate(z, weights, edges.sender, edges.receiver).tanh()
+        return neighbour_sum(z, weights, edges).tanh()
+
+
+# %% [markdown]
+# Before we train it, there is a trap to see. Suppose the training query is (Lisbon, city in, ?).
+# The answer, Portugal, is one of Lisbon's neighbours, so the encoder mixes Portugal's vector into
+# Lisbon's. The model can do well by learning "answer with a neighbour". But a *test* fact is never
+# an edge of the graph, so that skill is of little use when it counts.
+#
+# The cure is to **hide the targets**: for each step, take the batch's own facts out of the graph.
+# The model below can train either way. Its decoder is DistMult, with a separate vector for each
+# reciprocal relation, and its loss is the softmax over all entities. A batch lists its queries in
+# `entity` and `relation`, and `answer[p]` is a true answer to query number `row[p]`.
+
+
+# %%
+@dataclass(frozen=True, kw_only=True)
+class EncoderSettings(Settings):
+    layers: int = 2
+    attention: bool = False
+    hide_targets: bool = False
+    aggregate: Callable | None = None
+
+
+class EncoderDecoder(Model):
+    Settings = EncoderSettings
+
+    def __init__(self, graph, settings: EncoderSettings) -> None:
+        super().__init__(graph, settings)
+        self.table = nn.Parameter(0.1 * torch.randn(self.num_entities, settings.dim))
+        self.relations = nn.Parameter(torch.randn(2 * self.num_relations, settings.dim))
+        options = settings.dim, settings.attention, settings.aggregate
+        self.layers = nn.ModuleList(Layer(*options) for _ in range(settings.layers))
+
+    def encode(self, facts: Tensor) -> Tensor:
+        vectors, edges = self.table, edges_of(facts, self.num_entities) if self.layers else None
+        for layer in self.layers:
+            vectors = layer(vectors, edges)
+        return vectors
+
+    def pair(self, a: Tensor, b: Tensor) -> Tensor:
+        """One id for two entities, whichever comes first."""
+        return torch.minimum(a, b) * self.num_entities + torch.maximum(a, b)
+
+    def loss(self, batch) -> Tensor:
+        facts = self.train_triples
+        if self.settings.hide_targets:
+            targets = self.pair(batch.entity[batch.row], batch.answer)
+            facts = facts[~torch.isin(self.pair(facts[:, 0], facts[:, 2]), targets)]
+        vectors = self.encode(facts)
+        queries = F.dropout(vectors[batch.entity] * self.relations[batch.relation], 0.3)
+        return one_to_all_loss(queries, vectors, batch.row, batch.answer, "softmax", smoothing=0.1)
+
+    def stages(self) -> list[Stage]:
+        stage = Stage(
+            name="train",
+            epochs=self.settings.epochs,
+            batches=lambda: self.known.batches(self.settings.batch_size, max_answers=16),
+            loss=self.loss,
+            optimizer=lambda: torch.optim.Adam(self.parameters(), self.settings.lr),
+        )
+        return [stage]
+
+    def scorer(self, facts: Tensor | None = None) -> Scorer:
+        vectors = self.encode(self.train_triples)  # once, for all the queries
+        return Scorer(lambda head, relation: (vectors[head] * self.relations[relation]) @ vectors.T)
+
+
+# %% [markdown]
+# We train five versions, each until its validation MRR stops rising or for 100 epochs. This takes
+# about a minute. To train on your own code from exercise 3.2, set `aggregate` to `weighted_sum`.
+
+# %%
+variants = {
+    "no encoder": {"layers": 0},
+    "GCN": {},
+    "GCN, targets hidden": {"hide_targets": True},
+    "GAT": {"attention": True},
+    "GAT, targets hidden": {"attention": True, "hide_targets": True},
+}
+shared = {"epochs": 100, "batch_size": 512, "validate_every": 4, "patience": 4, "aggregate": None}
+runs = {
+    name: kgtutor.train(EncoderDecoder, graph, **shared, **own) for name, own in variants.items()
+}
+mrr = pd.Series({name: run.evaluate().mrr for name, run in runs.items()})
+figures.encoder_results(runs, mrr)
+
+# %%
+claim(mrr["GCN"] < mrr["no encoder"] - 0.03, "Trained naively, GCN is worse than no encoder.")
+claim(
+    all(mrr[f"{layer}, targets hidden"] > mrr[layer] + 0.01 for layer in ("GCN", "GAT")),
+    "Hiding the targets helps both layers.",
+)
+claim(mrr.max() < mrr["no encoder"] + 0.06, "None of the encoders is far ahead of the table.")
+early = {name: run.history.valid_mrr.dropna().iloc[2:5].mean() for name, run in runs.items()}
+claim(
+    early["GAT, targets hidden"] > early["no encoder"] + 0.04,
+    "With its targets hidden, GAT learns in fewer epochs than the table.",
+)
+
+# %% [markdown]
+# Take two lessons from this. *How* an encoder is trained can matter as much as which layer it
+# uses. And an encoder is not a free gain. Our best one has a large lead after 20 epochs, but the
+# plain table catches up, because a table trained on the graph's facts absorbs the graph too. Always
+# run the model without its encoder as a control, and give it time. These are single runs, so read
+# nothing into a gap of 0.01 or 0.02.
+#
+# Our layers also have a plain handicap. They cannot tell "borders" from "currency", since we threw
+# the relations away. Each of the next three papers puts them back into the weights:
+#
+# | Chapter | A neighbour's weight depends on | Normalised by | Targets hidden? |
+# |---|---|---|---|
+# | 4, LAN | its relation, its vector and the relation being asked about | the receiver's neighbours | yes |
+# | 5, SACN | its relation alone: one learned number for each | nothing | no |
+# | 6, KBGAT | the whole triple: both ends and the relation | a segment softmax | no |
+#
+# LAN also does something that no table can. Since it builds a vector from the neighbours alone, it
+# can build one for an entity that it has never seen.
+#
+# ## Summary
+#
+# - A layer is a weighted sum over neighbours: gather by sender, scale, and scatter by receiver.
+# - GCN takes its weights from the degrees. GAT learns logits, and normalises them with a segment
+#   softmax.
+# - Keep vectors on the nodes and only single numbers on the edges. Then the sum can be fused.
+# - Each layer widens the receptive field by one edge. Hubs make it explode, and repeated averaging
+#   erases the differences between nodes.
+# - A model is an encoder and a decoder. Beware of target edges in the encoder's graph, and compare
+#   with no encoder at all.
+#
+# <details><summary><b>Two cities have the same neighbours. Can an encoder tell them apart?</b></summary>
+#
+# Only through their own input vectors, which arrive along the self-loops. Without self-loops they
+# receive the same messages, and a GCN gives them the same output at any depth.
+#
+# </details>
+#
+# <details><summary><b>What can a sum express that a mean or a softmax cannot?</b></summary>
+#
+# A count. One neighbour with vector $\mathbf z$ and ten neighbours with vector $\mathbf z$ have the
+# same mean, and the same attention-weighted sum. A plain sum tells them apart.
+#
+# </details>
+#
+# <details><summary><b>Is leaving the targets in the graph a leak of test data?</b></summary>
+#
+# No. Only training facts are involved, so the test score is honest. It is a mismatch: the model
+# practises an easier task than the one it is tested on. Sending messages along *test* edges would
+# be a leak, and would make the score look better, not worse.
+#
+# </details>
+#
+# ## Open problems
+#
+# - A wide field must be squeezed into one short vector, so a distant fact is easily drowned. How
+#   can a model follow one long path without listening to everything?
+# - Our model encodes the whole graph at every step. On a graph of millions it would have to sample
+#   neighbours. Which ones can it afford to miss?
+#
+# ## References
+#
+# - Kipf and Welling (2017). *Semi-Supervised Classification with Graph Convolutional Networks.*
+#   ICLR.
+# - Veličković, Cucurull, Casanova, Romero, Liò and Bengio (2018). *Graph Attention Networks.* ICLR.
+# - The Deep Graph Library: [dgl.ai](https://www.dgl.ai).
+#
+# To read an exercise's solution, put its name between the quotes.
+
+# %%
+name = ""
+if name:
+    solution(name)
+
+# %%
+progress()
