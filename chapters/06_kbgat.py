@@ -1,0 +1,1197 @@
+# %% [markdown]
+# # 6. KBGAT: attention, and a leak
+#
+# In 2019 Nathani, Chauhan, Sharma and Kaul reported an MRR of **0.518** on the benchmark
+# FB15k-237. The best rival in their table had 0.312. Their model, **KBGAT**, rests on an appealing
+# idea: let each entity look at the facts around it, and learn which of them deserve attention.
+#
+# A year later, Sun and colleagues fixed one bug in the code and measured again. They got **0.157**.
+#
+# The bug was not in the model, and not in the evaluator. No test fact was ever shown to the model
+# as true. It sat in a few lines that look more careful than the correct ones, and you might well
+# have written them. This chapter builds the method properly, and then hands you those lines.
+#
+# **In this chapter you will**
+#
+# - build attention over triples and the ConvKB decoder, and train them with your own functions;
+# - measure what the attention does, and see what it cannot explain;
+# - make both parts fast with a little algebra;
+# - find the leak, win with it using no model at all, and write the test that catches it.
+#
+# **Time:** about 90 minutes with the core exercises, and three hours with all of them. **You
+# need:** chapters 1 to 3. If you came for the leak alone, run everything and read from section 6.8.
+
+# %% tags=["parameters"]
+DATA = "world"  # or a benchmark's name, such as "kinship"
+
+# %%
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from timeit import repeat
+
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import kgtutor
+from kgtutor import viz
+from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
+from kgtutor.data import KnowledgeGraph, KnownAnswers, Names
+from kgtutor.evaluation import evaluate
+from kgtutor.models import Scorer, graph_ops, losses
+from kgtutor.models.leak import LeakySampler
+from kgtutor.models.samplers import wrong_answers
+from kgtutor.models.triple_attention import AttentionEncoder, TripleAttention, uniform_weights
+from kgtutor.recipes import load_record
+from kgtutor.reference import dgl_missing
+from kgtutor.reference import kbgat as literal
+from kgtutor.reference.graphs import edges_to_dgl
+from kgtutor.viz import kbgat as figures
+
+start_chapter("kbgat")
+graph, world = kgtutor.load(DATA), kgtutor.load("world")
+
+# %% [markdown]
+# ## 6.1 One entity, two roles
+#
+# A triple is one fact, and the models of chapter 2 score one fact at a time, from its three vectors
+# alone. So do convolutional scorers such as ConvE and ConvKB. What else is known about an entity
+# reaches its vector only slowly, through the gradients of other triples. Chapter 3 offered a direct
+# route: compute the entity's vector *from* its neighbours.
+
+# %%
+figures.two_roles()
+
+# %% [markdown]
+# Christopher Nolan is a brother and a director. To guess his next film, *writes with* is good
+# evidence and *brother of* is poor. But both edges come from the same person, so neither layer of
+# chapter 3 can tell them apart.
+#
+# | Layer | An edge's weight depends on | The edge delivers |
+# |---|---|---|
+# | GCN | the degrees of its ends: fixed | the sender's vector |
+# | GAT | the vectors of its ends: learned | the sender's vector |
+# | KBGAT | the vectors of its ends **and of its relation** | a vector for the **whole triple** |
+#
+# That last row is the idea. Around it the paper builds three stages, which train one after another.
+# Each starts from a copy of the vectors that the one before has learned.
+
+# %%
+figures.architecture()
+
+# %% [markdown]
+# ## 6.2 Attention over triples
+#
+# A training triple with head $j$, relation $k$ and tail $i$ is an edge $j \to i$. We write
+# $\mathbf h_i$ for an entity's vector and, as the paper does, $\mathbf g_k$ for a relation's. Both
+# have $d$ numbers. An **attention head** takes four steps.
+#
+# **1. Describe each edge.** Join the three vectors end to end ($\Vert$), and project them with a
+# learned $d' \times 3d$ matrix $\mathbf W_1$:
+#
+# $$\mathbf c_{ijk} = [\,\mathbf h_i \,\Vert\, \mathbf h_j \,\Vert\, \mathbf g_k\,]\;\mathbf W_1^\top$$
+#
+# **2. Rate it.** A learned vector $\mathbf w_2$ turns the description into one number, the edge's
+# *logit*. LeakyReLU keeps positive numbers, and multiplies negative ones by 0.2.
+#
+# $$b_{ijk} = \operatorname{LeakyReLU}(\mathbf c_{ijk} \cdot \mathbf w_2)$$
+#
+# **3. Let the edges compete.** Let $\mathcal I(i)$ be the (sender, relation) pairs that enter $i$.
+# One softmax runs over them all, so two relations from one neighbour are two competitors.
+#
+# **4. Add up.** The result $\mathbf z_i$ is a weighted mean of the descriptions.
+#
+# $$\alpha_{ijk} = \frac{\exp b_{ijk}}{\sum_{(n, r) \in \mathcal I(i)} \exp b_{inr}} \qquad\qquad \mathbf z_i = \sum_{(j, k) \in \mathcal I(i)} \alpha_{ijk}\,\mathbf c_{ijk}$$
+#
+# **By hand.** Take $d = 2$, and read the coordinates as (family, film). Choose $\mathbf W_1$ so
+# that $\mathbf c_{ijk} = \mathbf h_j + \mathbf g_k$, and let $\mathbf w_2 = (-1, 1)$, a head that
+# cares about films.
+#
+# | Edge into Christopher | $\mathbf h_j$ | $\mathbf g_k$ | $\mathbf c$ | $\mathbf c \cdot \mathbf w_2$ | $b$ | $\exp b$ | $\alpha$ |
+# |---|---|---|---|---|---|---|---|
+# | Jonathan, brother of | (1, 0) | (1, 0) | (2, 0) | −2 | −0.4 | 0.67 | 0.06 |
+# | Jonathan, writes with | (1, 0) | (−1, 1) | (0, 1) | 1 | 1 | 2.72 | 0.25 |
+# | Inception, directed by | (0, 1) | (0, 1) | (0, 2) | 2 | 2 | 7.39 | 0.69 |
+#
+# So $\mathbf z \approx (0.12, 1.62)$: this head sees Christopher as a director. Jonathan counts
+# four times as much as a co-writer as he does as a brother. Move the sliders to make a head that
+# cares about family. Then switch the relations off, and try to separate Jonathan's two edges.
+
+# %%
+toy_edges = ["Jonathan, brother of", "Jonathan, writes with", "Inception, directed by"]
+toy_senders = torch.tensor([[1.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
+toy_relations = torch.tensor([[1.0, 0.0], [-1.0, 1.0], [0.0, 1.0]])
+
+
+def toy_head(family: float, film: float, relations: bool) -> viz.Plot:
+    c = toy_senders + relations * toy_relations
+    alpha = F.leaky_relu(c @ torch.tensor([family, film]), 0.2).softmax(0)
+    return figures.one_head(toy_edges, c, alpha)
+
+
+viz.explore(
+    toy_head,
+    family=viz.slider("w₂, family", -3.0, 3.0, -1.0, 0.25),
+    film=viz.slider("w₂, film", -3.0, 3.0, 1.0, 0.25),
+    relations=viz.toggle("use relations", True),
+)
+
+# %% [markdown]
+# Without relations the two bars are always equal, as they would be in GAT. Notice also that the
+# star never leaves the triangle. Attention chooses among what the edges offer, and can add nothing.
+#
+# ### Exercise 6.1: A vector for every edge
+#
+# implement · ★☆☆ · 5 min · about 2 lines
+#
+# Compute step 1 for all edges at once. Each row of `edges` is a triple of ids: (sender, relation,
+# receiver).
+
+
+# %%
+def triple_vectors(entities: Tensor, relations: Tensor, edges: Tensor, w1: Tensor) -> Tensor:
+    """entities [N, d], relations [R, d], edges [E, 3], w1 [d', 3d] -> c [E, d']"""
+    raise NotImplementedError
+
+
+check(triple_vectors)
+
+# %% [markdown]
+# ### Exercise 6.2: The softmax as it was released
+#
+# find the bug · ★★☆ · 7 min · about 3 lines
+#
+# This should be step 3, where `segment` gives each edge's receiver. It has two faults, and the
+# authors' code has both. One shows on any input with a choice to make. The other waits for logits
+# in the hundreds, of either sign.
+
+
+# %%
+def segment_softmax(logits: Tensor, segment: Tensor, num_segments: int) -> Tensor:
+    """logits [E], segment [E] of ids below num_segments -> weights [E]"""
+    exps = torch.exp(-logits)
+    totals = logits.new_zeros(num_segments).index_add(0, segment, exps)
+    return exps / totals[segment]
+
+
+check(segment_softmax)
+
+# %% [markdown]
+# ### Exercise 6.3: One attention head
+#
+# **core** · implement · ★★☆ · 10 min · about 4 lines
+#
+# Put the four steps together. `edges` holds rows of (sender, relation, receiver), and an entity
+# that receives no edge gets zeros. You may call `graph_ops.segment_softmax(logits, receiver, N)`.
+
+
+# %%
+def attention_head(
+    entities: Tensor, relations: Tensor, edges: Tensor, w1: Tensor, w2: Tensor
+) -> Tensor:
+    """entities [N, d], relations [R, d], edges [E, 3], w1 [d', 3d], w2 [d'] -> z [N, d']"""
+    raise NotImplementedError
+
+
+check(attention_head)
+
+# %%
+hint("attention_head")
+
+# %% [markdown]
+# Here is the same head in DGL. `apply_edges` does steps 1 and 2, `edge_softmax` step 3, and
+# `update_all` step 4. (An edge has a `path` of relations, for a reason that is coming next.)
+
+# %%
+show_source(literal.triple_attention)
+
+# %% [markdown]
+# ## 6.3 From a head to an encoder
+#
+# **Several heads.** One head has one $\mathbf w_2$, and so one opinion of what matters. The first
+# layer runs two, each with its own weights, and joins their results. One is free to follow family
+# and the other films. ELU is a smooth ReLU that levels off at $-1$.
+#
+# $$\mathbf h_i' = \operatorname{ELU}(\mathbf z_i^{\text{head 1}}) \,\Vert\, \operatorname{ELU}(\mathbf z_i^{\text{head 2}})$$
+#
+# **The relation map.** The second layer attends over these new entity vectors, and needs relation
+# vectors to match. Relations have no neighbours, so they get one learned matrix:
+# $\mathbf g_k' = \mathbf g_k \mathbf W_R^\top$. The paper averages several heads in this layer. The
+# authors' code has just one, and so do we.
+#
+# **The residual.** After two rounds of averaging, two towns with the same neighbours are hard to
+# tell apart. So the encoder adds the entity's own input vector back, through a matrix
+# $\mathbf W_E$, and scales the sum to length 1. With $\mathbf z_i'$ for the second layer's result,
+#
+# $$\mathbf h_i'' = \frac{\mathbf u_i}{\lVert \mathbf u_i \rVert_2}, \qquad \mathbf u_i = \mathbf h_i \mathbf W_E^\top + \operatorname{ELU}(\mathbf z_i').$$
+#
+# ### Exercise 6.4: Keep yourself in the picture
+#
+# implement · ★☆☆ · 3 min · about 1 line
+#
+# Compute $\mathbf h''$ for every entity. `residual` is $\mathbf W_E$.
+
+
+# %%
+def encoder_output(entities: Tensor, z: Tensor, residual: Tensor) -> Tensor:
+    """entities [N, d], z [N, d'], residual [d', d] -> [N, d']"""
+    raise NotImplementedError
+
+
+check(encoder_output)
+
+# %%
+show_source(AttentionEncoder.layer_inputs, AttentionEncoder.forward, folded=True)
+
+# %% [markdown]
+# ### Auxiliary edges
+#
+# A message moves one step a layer, and is averaged with others at each stop. To let distant
+# entities speak directly, the paper adds shortcuts. A path of several edges becomes one **auxiliary
+# edge**, and competes in the same softmax as the real ones.
+
+# %%
+figures.auxiliary_edge()
+
+# %% [markdown]
+# Its relation vector is the sum along the path, $\mathbf g_{k_1} + \mathbf g_{k_2}$. That is
+# TransE's logic: if each relation is a step, then two relations are two steps. The paper allows any
+# number of **hops**. The authors' code builds two-hop edges, one for each pair that is exactly two
+# steps apart.
+#
+# Hubs make this dangerous. If messages flow both ways, the 190 or so members of the United Nations
+# are all two steps from each other, which is over 35,000 edges from one hub. We keep at most eight
+# auxiliary edges for each receiver.
+#
+# ### Exercise 6.5: Exactly two steps apart
+#
+# implement · ★★☆ · 7 min · about 3 lines
+#
+# Return a Boolean matrix whose entry $(s, u)$ says whether $s \to u$ deserves an auxiliary edge:
+# there is a path $s \to m \to u$, there is no edge $s \to u$, and $s \ne u$. Edges run one way,
+# from column 0 to column 2. The graph is small enough for an $N \times N$ matrix.
+
+
+# %%
+def two_hop_pairs(edges: Tensor, num_entities: int) -> Tensor:
+    """edges [E, 3] -> [N, N] of bool"""
+    raise NotImplementedError
+
+
+check(two_hop_pairs)
+
+# %% [markdown]
+# ### Exercise 6.6: The relation of a path
+#
+# vectorise · ★☆☆ · 4 min · about 1 line
+#
+# Each row of `paths` lists an edge's relations, padded with $-1$. This function adds up their
+# vectors correctly, and slowly. Remove both loops.
+
+
+# %%
+def path_vectors(relations: Tensor, paths: Tensor) -> Tensor:
+    """relations [R, d], paths [E, hops] -> [E, d]"""
+    totals = torch.zeros(len(paths), relations.shape[1])
+    for edge, path in enumerate(paths):
+        for step in path:
+            if step != -1:
+                totals[edge] += relations[step]
+    return totals
+
+
+check(path_vectors)
+
+# %% [markdown]
+# ### Training the encoder
+#
+# Attention over random vectors has nothing to go on, so stage 1 trains plain TransE, and the
+# encoder starts from its vectors. The encoder is then trained as TransE was, but on its *outputs*.
+# A triple's distance is
+# $D(h, r, t) = \lVert \mathbf h_h'' + \mathbf g_r' - \mathbf h_t'' \rVert_1$. For a true triple $x$
+# and a **negative** $x'$, made by replacing its head or its tail at random, the hinge loss is
+#
+# $$\max\big(0,\; \gamma + D(x) - D(x')\big).$$
+#
+# With a margin of $\gamma = 1$, a true triple at distance 2 and a negative at 2.5 cost 0.5. Once
+# the negative is beyond 3, they cost nothing.
+#
+# ### Exercise 6.7: The hinge as it was printed
+#
+# find the bug · ★☆☆ · 4 min · about 1 line
+#
+# This follows the paper's equation 13, which has a slip that the authors have acknowledged. The
+# arguments are scores, which are minus the distances. What would it teach a model? Fix it.
+
+
+# %%
+def margin_loss(positive: Tensor, negative: Tensor, margin: float = 1.0) -> Tensor:
+    """positive [B], negative [B, K] -> the mean loss over all pairs"""
+    true_distance, false_distance = -positive[:, None], -negative
+    return F.relu(false_distance - true_distance + margin).mean()
+
+
+check(margin_loss)
+
+# %% [markdown]
+# ## 6.4 The decoder: ConvKB
+#
+# A distance is a rigid judge. Stage 3 replaces it with **ConvKB** (Nguyen et al., 2018), a small
+# network that learns how to compare three vectors. From here on $\mathbf h$, $\mathbf r$ and
+# $\mathbf t$ are the decoder's copies of the encoder's outputs.
+#
+# Stand them side by side, as an image with $d$ rows and 3 columns. A **filter** is three weights
+# $\boldsymbol\omega_m$ and a bias $\beta_m$, and it turns each row $u$ into one number. Apply a
+# ReLU, and add everything up with learned weights $v_{mu}$. With $M$ filters,
+#
+# $$f(h, r, t) = \sum_{m=1}^{M} \sum_{u=1}^{d} v_{mu} \operatorname{ReLU}\big(\omega_{m1} h_u + \omega_{m2} r_u + \omega_{m3} t_u + \beta_m\big).$$
+#
+# Here are the filters $(1, 1, -1)$ and $(0, 1, 1)$ at work, with no biases. Every weight of the
+# first is $-1$, and every weight of the second is 1. Check the top row: $2 + 1 - 1 = 2$, and
+# $1 + 1 = 2$.
+
+# %%
+figures.convkb(
+    image=torch.tensor([[2.0, 1.0, 1.0], [0.0, 1.0, 2.0], [1.0, -2.0, 0.0]]),
+    filters=torch.tensor([[1.0, 1.0, -1.0], [0.0, 1.0, 1.0]]),
+    weights=torch.tensor([[-1.0, -1.0, -1.0], [1.0, 1.0, 1.0]]),
+)
+
+# %% [markdown]
+# The decoder learns by the **soft-margin loss** $\log(1 + e^{-yf})$, with $y = 1$ for a true triple
+# and $y = -1$ for a negative. It is chapter 2's logistic loss. A score of 3 costs 0.05 if the
+# triple is true, and 3.05 if it is a negative. (The code adds one more bias to $f$, which changes
+# no ranking.)
+#
+# One detail will matter later. The decoder **goes on training its copies** of the vectors, and the
+# attention layers are never run again.
+#
+# ### Exercise 6.8: The ConvKB score
+#
+# **core** · implement · ★★☆ · 8 min · about 2 lines
+#
+# Compute $f$ for a batch of triples. `weights` is $v$. You do not need a convolution routine.
+
+
+# %%
+def convkb_score(
+    h: Tensor, r: Tensor, t: Tensor, filters: Tensor, biases: Tensor, weights: Tensor
+) -> Tensor:
+    """h, r, t [B, d], filters [M, 3], biases [M], weights [M, d] -> [B]"""
+    raise NotImplementedError
+
+
+check(convkb_score)
+
+# %% [markdown]
+# ### Exercise 6.9: TransE is a ConvKB
+#
+# implement · ★★☆ · 6 min · about 2 lines
+#
+# Choose filters, biases and weights by hand, so that
+# $f = -\lVert \mathbf h + \mathbf r - \mathbf t \rVert_1$ for all vectors of length `dim`. Use as
+# many filters as you like.
+
+
+# %%
+def transe_as_convkb(dim: int) -> tuple[Tensor, Tensor, Tensor]:
+    """-> filters [M, 3], biases [M], weights [M, dim]"""
+    raise NotImplementedError
+
+
+check(transe_as_convkb)
+
+# %% [markdown]
+# ### Exercise 6.10: Take the ReLU away
+#
+# predict, then run · ★★☆ · 4 min · about 1 line
+#
+# Delete the ReLU from $f$, and rank all the tails of a query $(h, r, ?)$. Which parts of the query
+# does their *order* depend on?
+
+
+# %%
+def without_the_relu() -> str:
+    """Return "both", "head", "relation" or "nothing"."""
+    raise NotImplementedError
+
+
+check(without_the_relu)
+
+# %% [markdown]
+# Now try it. We rank six random candidates for three random queries, a row each.
+
+# %%
+torch.manual_seed(0)
+h, r, t = torch.randn(3, 1, 8), torch.randn(3, 1, 8), torch.randn(1, 6, 8)
+filtered = torch.stack(torch.broadcast_tensors(h, r, t), dim=3) @ torch.randn(3, 4)  # [3, 6, d, M]
+v = torch.randn(8, 4)
+for label, features in {"with the ReLU": filtered.relu(), "without it": filtered}.items():
+    print(label, *(features * v).sum((2, 3)).argsort(descending=True).tolist(), sep="\n  ")
+
+# %% [markdown]
+# ## 6.5 Train it
+#
+# Our defaults are chosen to train in seconds on a CPU, and they differ from the original.
+#
+# | | The authors' code | What we do |
+# |---|---|---|
+# | messages flow | from head to tail | both ways; an inverse edge has the vector $-\mathbf g_k$ |
+# | auxiliary edges | all, or two for each sender | at most eight for each receiver |
+# | $\mathbf W_E$ and $\mathbf W_R$ start | at random | as the identity, which preserves TransE's work |
+# | the encoder trains on | the whole graph at once, for 3,000 steps or more | mini-batches, for a few hundred steps |
+# | ConvKB starts | at random, with 50 or 500 filters | as a translation (exercise 6.9), with 8 |
+# | the epoch kept is | the last | each stage's best on validation |
+#
+# One call runs all three stages. We also pass a hook, which notes after each epoch how much weight
+# the edges of each length receive.
+
+
+# %%
+def watch_attention(model, row: dict) -> dict:
+    if row["stage"] != "encoder":
+        return {}
+    return {f"{hops}-hop": share for hops, share in model.attention_by_hop()["layer 2"].items()}
+
+
+run = kgtutor.train("kbgat", graph, on_epoch=watch_attention)
+model = run.model.cpu()
+figures.stages(run.history, baseline=run.evaluate("valid").baseline.mrr)
+
+# %%
+result = run.evaluate()
+result
+
+# %%
+best = run.history.groupby("stage").valid_mrr.max()
+claim(result.mrr >= 1.75 * result.baseline.mrr, "KBGAT has at least 1.75 times the baseline's MRR.")
+claim(0 < best.encoder - best.transe < 0.1, "The encoder improves a little on TransE.")
+claim(abs(best.decoder - best.encoder) < 0.025, "The decoder ends about where the encoder did.")
+
+# %% [markdown]
+# The model works, and most of the work is done by the first stage. The curve drops when the encoder
+# takes over, since its untrained layers add noise to TransE's vectors. It recovers and goes a
+# little higher. The decoder starts from that level, and adds next to nothing.
+#
+# Now train with your own parts. Once exercises 6.2 and 6.7 pass, delete `graph_ops.` and `losses.`
+# below. We skip the decoder to save time. It is also instructive to try the hinge as it was
+# printed.
+
+# %%
+mine = kgtutor.train(
+    "kbgat",
+    graph,
+    attention=graph_ops.segment_softmax,
+    encoder={"loss": partial(losses.margin_loss, margin=4.0)},
+    use_decoder=False,
+)
+mine
+
+# %% [markdown]
+# ## 6.6 What attention explains
+#
+# Attention is often offered as an explanation: read the weights, and see which facts the model
+# relied on. So let us read them. Each line below is an edge into one entity, as thick as its
+# weight. Its sender is followed by its relations in brackets, where ⁻¹ marks an edge read
+# backwards.
+
+# %%
+favourites = ["Uruguay", "Switzerland", "Montevideo", "Spanish", "Euro", "Japan", "Swahili"]
+choices = [name for name in favourites if name in graph.entities] or list(graph.entities[:8])
+
+
+def neighbourhood(entity: str, head: str) -> viz.Plot:
+    return figures.neighbourhood(model.attention(entity), entity, head)
+
+
+viz.explore(
+    neighbourhood,
+    entity=viz.choice("entity", choices),
+    head=viz.choice("head", list(model.attention_weights()), "layer 2"),
+)
+
+# %% [markdown]
+# It is tempting to tell a story about the top line. Look at the bars first: they are all close to
+# an even share. Then change the head, and watch the order change. Notice too what auxiliary edges
+# are like in practice: many only say that two countries share a hub, such as the day that starts
+# the week.
+#
+# To see all entities at once, divide each weight by its receiver's even share, so that 1 means "no
+# preference". The right panel follows real and auxiliary edges through training. For one entity of
+# FB15k-237, the paper shows direct neighbours gaining weight in mid-training, and the hops evening
+# out later.
+
+# %%
+edges = model.paths.edges
+in_degree = edges.receiver.bincount()[edges.receiver]
+shares = model.attention_weights()["layer 2"] * in_degree
+by_hop = run.history.query("stage == 'encoder'").set_index("epoch").filter(like="-hop")
+figures.attention_overview(shares, by_hop)
+
+# %% [markdown]
+# We find no such drama. Real edges are preferred by a few per cent at most, and few edges of either
+# kind stand out. But small differences could still matter, and the way to find out is to intervene.
+# We replace the trained attention with a plain mean, and score the encoder again.
+
+# %%
+flattened = deepcopy(model)
+for layer in (*flattened.encoder.heads, flattened.encoder.output):
+    layer.softmax = uniform_weights
+
+with torch.no_grad():
+    learned, flat = (evaluate(each.stage_scorer("encoder"), graph) for each in (model, flattened))
+print(f"the encoder's test MRR: {learned.mrr:.3f} as trained, {flat.mrr:.3f} with equal weights")
+claim(((shares - 1).abs() < 0.5).float().mean() > 0.85, "Most weights are near an even share.")
+claim((by_hop - 1).abs().max().max() < 0.15, "Neither length of edge is ever much preferred.")
+claim(abs(learned.mrr - flat.mrr) < 0.02, "Erasing the learned attention hardly changes the MRR.")
+
+# %% [markdown]
+# On this graph, with this much training, the encoder is in effect an average. Even where attention
+# is sharp, three limits remain.
+#
+# - **It does not know the question.** The weights are computed once for each entity. They are the
+#   same whether you ask for Uruguay's currency or for its neighbours.
+# - **A weight is not an influence.** An edge contributes $\alpha\,\mathbf c$, and $\mathbf c$ may
+#   be long or short. The residual bypasses the weights altogether.
+# - **It does not make the prediction.** The decoder does, from vectors that it has trained further.
+#
+# The weights tell you how the encoder mixed an entity's edges, to give the decoder a place to
+# start. They do not tell you why an answer came first.
+#
+# ### Which parts earn their place?
+#
+# An **ablation** removes one part and trains again. The paper has two, on NELL-995. Read off its
+# plot, the mean rank goes from about 1,500 to 1,600 without auxiliary edges, and to about 5,200
+# without relations. We recorded those two and several more. Error bars are standard deviations over
+# seeds.
+
+# %%
+ablations = load_record("kbgat-world-ablations")
+print(ablations.provenance)
+figures.ablations(ablations.summary())
+
+# %%
+mrr = ablations.summary().mrr
+change = mrr - mrr["TransE + encoder"]
+claim(change["TransE alone"] < -0.04, "The encoder adds over 0.04 to TransE.")
+claim(
+    mrr["all three stages"] > mrr["TransE + ConvKB"] > mrr["TransE alone"],
+    "ConvKB helps, but less.",
+)
+claim(change["all three stages"] < 0.01, "After the encoder, ConvKB adds nothing.")
+claim(abs(change["uniform attention"]) < 0.01, "Uniform attention does as well as learned.")
+claim(
+    change[["no auxiliary edges", "no relations"]].min() > -0.02,
+    "Dropping the auxiliary edges, or the relations, costs less than 0.02.",
+)
+claim(change.iloc[4:].idxmin() == "no pretraining", "Losing the pretraining costs the most.")
+
+# %% [markdown]
+# The encoder is worth having. It lifts TransE further than ConvKB does, and the two gains do not
+# add up. But its benefit does not come from the part in the paper's title: a model trained with
+# **uniform attention does just as well**. Plain averaging, and the further training that comes with
+# it, is enough.
+#
+# Auxiliary edges matter little, as in the paper. Taking the relations out of the messages costs
+# little too, which is unlike the paper. One likely reason is that in `world` the sender gives the
+# relation away: an edge from a time zone is about time zones. A graph with more Jonathans would be
+# a sterner test.
+#
+# ## 6.7 Making it fast
+#
+# Written literally, both halves of KBGAT are slow enough to discourage the experiments that we have
+# just run. Each has an exact shortcut.
+#
+# ### Project entities, not edges
+#
+# Step 1 builds a vector for every edge, and there are far more edges than entities. Cut
+# $\mathbf W_1$ into three blocks of $d$ columns, $[\mathbf A\;\mathbf B\;\mathbf C]$. Then
+#
+# $$\mathbf c_{ijk} = \mathbf h_i \mathbf A^\top + \mathbf h_j \mathbf B^\top + \mathbf g_k \mathbf C^\top,$$
+#
+# and each term belongs to one entity or one relation, so it can be computed once and shared. The
+# dot product with $\mathbf w_2$ splits in the same way, into three *numbers*:
+#
+# $$b_{ijk} = \operatorname{LeakyReLU}(p_i + s_j + q_k) \qquad\quad \mathbf z_i = \Big(\sum \alpha_{ijk}\Big)\,\mathbf h_i \mathbf A^\top + \sum \alpha_{ijk}\,\mathbf h_j \mathbf B^\top + \sum \alpha_{ijk}\,\mathbf g_k \mathbf C^\top$$
+#
+# The last two sums are chapter 3's fused neighbour sums, which store no vector for any edge. The
+# first is usually 1. But it is 0 for an entity with no edges, and varies under dropout, so we keep
+# it.
+#
+# The algebra also tells us something about the model. The receiver adds the same $p_i$ to all of
+# its logits, and LeakyReLU preserves order. So **every receiver puts (sender, relation) pairs in
+# the same order**. If a head prefers (Spanish, spoken in) to (English, spoken in) for one country,
+# it does so for all.
+#
+# ### Exercise 6.11: Three numbers make a logit
+#
+# **core** · implement · ★★☆ · 8 min · about 2 lines
+#
+# Return the tables $p$, $s$ and $q$, such that
+# $\mathbf c_{ijk} \cdot \mathbf w_2 = p_i + s_j + q_k$ for any edge. You are not given the edges,
+# as you no longer need them.
+
+
+# %%
+def logit_tables(
+    entities: Tensor, relations: Tensor, w1: Tensor, w2: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """entities [N, d], relations [R, d], w1 [d', 3d], w2 [d'] -> p [N], s [N], q [R]"""
+    raise NotImplementedError
+
+
+check(logit_tables)
+
+# %%
+show_source(TripleAttention.weights, TripleAttention.forward, folded=True)
+
+# %% [markdown]
+# Let us give both forms the same weights, and time a forward and a backward pass.
+
+
+# %%
+def race(literal_form: Callable[[], Tensor], fast_form: Callable[[], Tensor]) -> None:
+    slow, fast = (min(repeat(form, number=1, repeat=3)) for form in (literal_form, fast_form))
+    print(f"literal {1000 * slow:.1f} ms, fast {1000 * fast:.1f} ms: {slow / fast:.0f}x")
+    claim(torch.allclose(literal_form(), fast_form(), atol=1e-3), "The two forms agree.")
+    claim(slow > 2 * fast, "The fast form is more than twice as fast.")
+
+
+def with_backward(z: Tensor) -> Tensor:
+    z.sum().backward()
+    return z
+
+
+torch.manual_seed(0)
+head = TripleAttention(100, 100, precision="float32")
+tables = [torch.randn(size, 100) for size in (graph.num_entities, model.paths.num_relations)]
+if dgl_missing():
+    print(dgl_missing())
+else:
+    in_dgl = edges_to_dgl(edges, "path")
+    race(
+        lambda: with_backward(literal.triple_attention(in_dgl, *tables, head.w1, head.w2)),
+        lambda: with_backward(head(*tables, model.paths)),
+    )
+
+# %% [markdown]
+# ### ConvKB is piecewise linear
+#
+# To rank, ConvKB must score all $N$ candidates, with $M$ ReLUs on each of $d$ coordinates. The ReLU
+# rules out the single matrix product that serves DistMult.
+#
+# But fix the query, and look at one coordinate. The only thing that varies is the candidate's value
+# there, $x$. Each filter contributes $v_m \operatorname{ReLU}(a_m + \omega_{m3}\,x)$, where $a_m$
+# collects the query's terms and the bias. That is a straight line with one bend, or **knot**. A sum
+# of $M$ such terms is made of at most $M + 1$ straight pieces.
+
+# %%
+figures.pieces(knots=torch.tensor([-1.0, 0.0, 1.0]), weights=torch.tensor([1.0, -2.0, 0.5]))
+
+# %% [markdown]
+# So work out each piece's slope and offset once. A candidate then only looks up its piece, and does
+# one multiplication and one addition, however many filters there are. The library sorts each
+# coordinate of the entity table in advance, which makes finding the pieces cheap too.
+#
+# ### Exercise 6.12: From ReLUs to straight pieces
+#
+# implement · ★★★ · 10 min · about 3 lines
+#
+# Take the simplest case, $y(x) = \sum_m v_m \operatorname{ReLU}(x - \kappa_m)$, with the knots
+# $\kappa_m$ in any order. Return the slope and offset of each piece, from left to right, so that
+# $y = \text{slope} \cdot x + \text{offset}$ there. In the figure the slopes are $0, 1, -1, -0.5$.
+
+
+# %%
+def linear_pieces(knots: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """knots [M], weights [M] -> slopes [M + 1], offsets [M + 1]"""
+    raise NotImplementedError
+
+
+check(linear_pieces)
+
+# %% [markdown]
+# Here are 16 queries against every entity, with our trained decoder. The literal form runs a
+# convolution for each candidate. Its cost grows with the filters, and we have only 8.
+
+# %%
+asked, everyone = graph.test[:16, :2], torch.arange(graph.num_entities)[:, None]
+filled_in = [torch.cat([query.expand(len(everyone), 2), everyone], dim=1) for query in asked]
+with torch.no_grad():
+    scorer = model.decoder.scorer()
+    race(
+        lambda: torch.stack([literal.convkb_by_convolution(model.decoder, x) for x in filled_in]),
+        lambda: scorer.candidates(*asked.T),
+    )
+
+# %% [markdown]
+# ## 6.8 The leak
+#
+# We now have a decent model that gains a little over TransE. The paper found something else. These
+# are the MRRs in its tables. **Do not use the KBGAT row as a target: it is not a valid result.**
+#
+# | As published (Nathani et al., 2019) | WN18RR | NELL-995 | FB15k-237 | Kinship |
+# |---|---|---|---|---|
+# | TransE | 0.243 | 0.401 | 0.279 | 0.309 |
+# | DistMult | 0.444 | 0.485 | 0.281 | 0.516 |
+# | ComplEx | 0.449 | 0.482 | 0.278 | 0.823 |
+# | ConvE | 0.456 | 0.491 | 0.312 | 0.833 |
+# | ConvKB | 0.265 | 0.430 | 0.289 | 0.614 |
+# | KBGAT, **with the leak** | 0.440 | 0.530 | 0.518 | 0.904 |
+# | *mean edges into an entity* | 2.12 | 1.98 | 18.71 | 82.15 |
+#
+# KBGAT's lead over DistMult is small or absent on the two sparse graphs, and huge on the two dense
+# ones. The natural reading is that attention thrives when it has many neighbours to choose from.
+# Keep that reading in mind, and look at how the negatives were made.
+#
+# ### Exercise 6.13: Find the leak
+#
+# **core** · find the bug · ★★☆ · 10 min · about 2 lines
+#
+# This function follows the logic of the authors' code. It prepares two things. One is a sampler of
+# negatives for training, which draws again whenever it hits a true triple. The other is the table
+# of true triples that filtered ranking sets aside. Both sound right. Change it so that training can
+# learn nothing about held-out facts, while both parts still do their jobs. Try it before you read
+# on.
+
+
+# %%
+def sampler_and_filter(graph: KnowledgeGraph) -> tuple[Callable, KnownAnswers]:
+    """-> sample(entity [B], relation [B], count) -> [B, count], and the evaluator's filter"""
+    triples = torch.cat([graph.train, graph.valid, graph.test])
+    valid_triples = KnownAnswers(triples, graph.num_entities, graph.num_relations)
+
+    def sample(entity: Tensor, relation: Tensor, count: int) -> Tensor:
+        drawn = torch.randint(graph.num_entities, (len(entity), count))
+        while (again := valid_triples.contains(entity[:, None], relation[:, None], drawn)).any():
+            drawn[again] = torch.randint(graph.num_entities, (int(again.sum()),))
+        return drawn
+
+    return sample, valid_triples
+
+
+check(sampler_and_filter)
+
+# %%
+hint("sampler_and_filter")
+
+# %% [markdown]
+# ### Silence is information
+#
+# A teacher knows the exam's answers, and has promised not to reveal them. All term she drills you
+# with wrong answers, chosen at random: "It is not Peru. It is not Chad." Being scrupulous, she
+# never calls a right answer wrong. By the end of term she has named every country but one.
+#
+# That is the leak. In the authors' code one table of "valid" (meaning true) triples is built from
+# **all three splits**. The evaluator uses it to filter, which is correct. The sampler uses it to
+# reject negatives, in both the encoder's training and the decoder's. So the candidates of a query
+# fall into three groups.
+#
+# | Candidate | With a clean sampler | With the leaky sampler |
+# |---|---|---|
+# | a training answer | pushed up | pushed up |
+# | a false answer | pushed down | pushed down |
+# | **a held-out answer** | **pushed down** | **left alone** |
+#
+# A clean sampler treats the last two rows alike, because it cannot tell them apart. Telling them
+# apart is the very task that the test sets. With the leak, the difference is written into the
+# training signal. Filtering then removes the first row from the ranking, and the test answer is
+# left on top.
+#
+# You can watch it happen. Below, each sampler draws negatives for one query: 20 for each training
+# answer in each epoch, as in the authors' decoder. `LeakySampler` is the library's deliberate copy
+# of the mistake.
+
+# %%
+known = KnownAnswers(world.train, world.num_entities, world.num_relations)
+samplers = {"clean": wrong_answers, "leaky": LeakySampler(torch.cat([world.valid, world.test]))}
+examples = {
+    "(?, member of, United Nations)": ("United Nations", "member of", world.num_relations),
+    "(English, spoken in, ?)": ("English", "spoken in", 0),
+    "(Spanish, spoken in, ?)": ("Spanish", "spoken in", 0),
+    "(Venezuela, official language, ?)": ("Venezuela", "official language", 0),
+}
+
+
+def draws(query: str, epochs: int) -> viz.Plot:
+    name, relation, reciprocal = examples[query]
+    ids = torch.tensor([[world.entity_id(name)], [world.relation_id(relation) + reciprocal]])
+    everyone = torch.arange(world.num_entities)
+    trained = known.contains(*ids, everyone)
+    true = KnownAnswers(world.facts, len(everyone), world.num_relations).contains(*ids, everyone)
+    counts = {
+        label: sample(known, *ids, 20 * epochs * int(trained.sum()))[0].bincount(None, len(true))
+        for label, sample in samplers.items()
+    }
+    return figures.draws(counts, trained, true & ~trained, query)
+
+
+viz.explore(draws, query=viz.choice("query", examples), epochs=viz.slider("epochs", 1, 200, 20))
+
+# %% [markdown]
+# On the left the held-out members of the United Nations are lost in the crowd. On the right you can
+# read them off. Now try the other queries: the fewer training answers a query has, the longer the
+# crowd takes to lift off the floor. With none, it never does.
+#
+# We can put a number on that. Let $n_{hr}$ and $n_{rt}$ count the training answers of $(h, r, ?)$
+# and $(?, r, t)$. In each epoch the $n_{hr}$ training triples draw $K$ false tails each, from the
+# $N - n_{hr}$ entities that are left, and likewise for heads. So a clean sampler draws the test
+# triple $(h, r, t)$ as a negative
+#
+# $$K\left(\frac{n_{hr}}{N - n_{hr}} + \frac{n_{rt}}{N - n_{rt}}\right)$$
+#
+# times an epoch, on average. The leaky one spares it all of those. With $K = 20$ and eight answers
+# on each side, that is 3.3 pushes an epoch among Kinship's 104 entities, and 0.008 among WN18RR's
+# 40,943.
+#
+# **The leak is strongest in dense graphs.** So the pattern in the published table, which looked
+# like evidence for attention, is just what the leak would produce by itself.
+#
+# ### Exercise 6.14: How much does it give away?
+#
+# implement · ★★☆ · 7 min · about 3 lines
+#
+# Compute that expected number for each test triple. `negatives` is $K$. The training triples are
+# distinct, and no query has every entity as an answer. A loop is fine.
+
+
+# %%
+def expected_draws(train: Tensor, test: Tensor, num_entities: int, negatives: int) -> Tensor:
+    """train [T, 3], test [Q, 3] -> [Q]"""
+    raise NotImplementedError
+
+
+check(expected_draws)
+
+# %% [markdown]
+# ## 6.9 Winning without a model
+#
+# If the sampler gives the answers away, we should not need a model to collect them. Here is a
+# "method" with no vectors, no loss and no gradients. It runs the sampler, tallies how often each
+# triple is drawn, and scores a triple by **minus its tally**.
+
+
+# %%
+def counter_mrr(kg: KnowledgeGraph, sampler: Callable, checkpoints: list[int]) -> pd.Series:
+    size, count = kg.num_entities, kg.num_relations
+    known, tally = KnownAnswers(kg.train, size, count), torch.zeros(count, size, size).short()
+    (h, r, t), one = kg.train.T, torch.tensor(1).short()
+
+    def minus_tally(entity: Tensor, relation: Tensor) -> Tensor:
+        tails, heads = tally[relation % count, entity], tally[relation % count, :, entity]
+        return -torch.where(relation[:, None] < count, tails, heads).float()
+
+    curve = {}
+    for epoch in range(1, checkpoints[-1] + 1):
+        tally.index_put_((r[:, None], h[:, None], sampler(known, h, r, 20)), one, True)
+        tally.index_put_((r[:, None], sampler(known, t, r + count, 20), t[:, None]), one, True)
+        if epoch in checkpoints:
+            curve[epoch] = evaluate(Scorer(minus_tally), kg).mrr
+    return pd.Series(curve)
+
+
+torch.manual_seed(0)
+checkpoints = [1, 10, 25, 50, 100, 200, 300, 400]
+curves = pd.DataFrame({name: counter_mrr(world, s, checkpoints) for name, s in samplers.items()})
+frequency = kgtutor.train("frequency", world).evaluate().mrr
+honest = {"KBGAT, clean sampler": result.mrr} if DATA == "world" else {}
+figures.counter_curves(curves, honest | {"frequency baseline": frequency})
+
+# %%
+claim(curves.clean.max() < 0.02, "With a clean sampler, the tally is worthless.")
+claim(curves.leaky[200] > 2 * frequency, "With the leak, 200 epochs double the baseline's MRR.")
+claim(
+    curves.leaky[400] > max(honest.values(), default=0) - 0.05,
+    "After 400 epochs it is within 0.05 of our honest KBGAT, or ahead.",
+)
+
+# %% [markdown]
+# The authors train their decoder for 200 epochs, with this many negatives. By then the tally is a
+# respectable model, and by 400 it has caught up with KBGAT. It knows no geography. Every point of
+# its score came out of the test set.
+#
+# ### Exercise 6.15: Predicting the unpredictable
+#
+# predict, then run · ★☆☆ · 3 min · about 1 line
+#
+# The next cell makes a graph with Kinship's size: 104 entities, 25 relations, and one relation for
+# nearly every ordered pair. But each relation is chosen **at random**, so there is nothing to
+# learn. What MRR does the tally reach with the leaky sampler, after 20 epochs?
+
+
+# %%
+def counter_on_noise() -> str:
+    """Return "chance", "about half" or "nearly perfect"."""
+    raise NotImplementedError
+
+
+check(counter_on_noise)
+
+# %%
+torch.manual_seed(0)
+pairs = (~torch.eye(104, dtype=torch.bool)).nonzero()[torch.randperm(104 * 103)]
+made_up = torch.stack([pairs[:, 0], torch.randint(25, (len(pairs),)), pairs[:, 1]], dim=1)
+names = [Names(map(str, range(size))) for size in (104, 25)]
+noise = KnowledgeGraph("noise", *names, *made_up[:10_686].split([8544, 1068, 1074]))
+
+on_noise = {"clean": wrong_answers, "leaky": LeakySampler(torch.cat([noise.valid, noise.test]))}
+tallied = pd.DataFrame({name: counter_mrr(noise, s, [1, 3, 20]) for name, s in on_noise.items()})
+tallied.rename_axis("test MRR after epoch").round(3)
+
+# %%
+claim(tallied.clean[20] < 0.07, "With a clean sampler, the tally is at chance.")
+claim(tallied.leaky[20] > 0.95, "With the leak, it predicts random facts almost perfectly.")
+
+# %% [markdown]
+# That is above the 0.904 published for the real Kinship, on data with no pattern in it. A score
+# obtained through this sampler cannot show that a model has learned anything.
+#
+# ## 6.10 The real model, with and without
+#
+# A tally has a cell for every triple. A real model has far fewer numbers, so it can absorb only
+# part of the leak. How much? We train KBGAT again, with the same seed and settings, and change only
+# the sampler. The library marks every result of such a run.
+
+# %%
+held_out = torch.cat([graph.valid, graph.test])
+leaky_run = kgtutor.train("kbgat", graph, sampler=LeakySampler(held_out))
+leaked = leaky_run.evaluate()
+leaked
+
+# %% [markdown]
+# If our account is right, the gain should go to the test triples that the formula says were spared
+# the most. So we sort them by that number, which we call their *exposure*, into three equal groups.
+
+# %%
+index = KnownAnswers(graph.train, graph.num_entities, graph.num_relations)
+n = index.span(*result.queries.T[:2])[1].view(2, -1)  # training answers of both queries
+exposure = pd.Series((n / (graph.num_entities - n)).sum(0).repeat(2))
+thirds = pd.qcut(exposure.rank(method="first"), 3, labels=["low", "middle", "high"])
+both = pd.DataFrame({"clean": result.per_query()["mrr"], "leaky": leaked.per_query()["mrr"]})
+by_exposure = both.groupby(thirds, observed=True).mean()
+figures.clean_and_leaky(by_exposure, "Where the leak helps", ylabel="exposure")
+
+# %%
+gain = by_exposure.leaky - by_exposure.clean
+claim(leaked.mrr > result.mrr + 0.01, "The leak raises the test MRR.")
+claim(
+    gain["high"] > gain[["low", "middle"]].mean(),
+    "The most exposed third gains more than the rest.",
+)
+claim(
+    leaky_run.evaluate("valid").mrr > best.decoder, "Validation rises too, so it gives no warning."
+)
+
+# %% [markdown]
+# The other two thirds gain a little as well. Vectors are shared, so sparing one triple also helps
+# those that resemble it.
+#
+# The effect is modest here, because `world` is sparse and we train briefly. Kinship, a record of
+# who calls whom by which kin term, is dense. We recorded both samplers on it, with the paper's
+# split and a small decoder, whose settings were chosen on clean validation scores. We also removed
+# the encoder, so that TransE feeds ConvKB directly.
+
+# %%
+records = {"clean": load_record("kbgat-kinship"), "leaky": load_record("kbgat-kinship-leak")}
+kinship, spread = (
+    pd.DataFrame({name: record.summary()[column] for name, record in records.items()})
+    for column in ("mrr", "std")
+)
+print(*(record.provenance for record in records.values()), sep="\n")
+figures.clean_and_leaky(kinship, "Kinship (the leaky scores are not valid results)", errors=spread)
+
+# %%
+claim((kinship.leaky - kinship.clean > 0.1).all(), "The leak adds over 0.1, encoder or not.")
+claim((kinship.diff().iloc[1].abs() < 0.03).all(), "The encoder changes the MRR by under 0.03.")
+claim(kinship.clean["KBGAT"] < 0.8, "Our clean KBGAT is short of the 0.833 published for ConvE.")
+
+# %% [markdown]
+# The leak helps just as much when there is no attention in the model at all. Our model is small,
+# and trains for seconds, so neither bar is the best that KBGAT can do. The comparison between them
+# is the result.
+#
+# ### Making sure that it cannot happen
+#
+# Reading code for leaks is unreliable: this one passed for diligence. Test the property that you
+# want. **If training does not depend on the test triples, then replacing them cannot change a
+# single weight.**
+#
+# ### Exercise 6.16: A test that catches it
+#
+# **core** · implement · ★☆☆ · 5 min · about 4 lines
+#
+# `fit(train, test)` stands for somebody's whole training pipeline, and returns the trained weights
+# as one tensor. It uses PyTorch's global random numbers. Return `True` if swapping `test` for
+# `other_test` has no effect on it at all.
+
+
+# %%
+def ignores_test(fit: Callable, train: Tensor, test: Tensor, other_test: Tensor) -> bool:
+    """train, test and other_test are [T, 3] triples"""
+    raise NotImplementedError
+
+
+check(ignores_test)
+
+# %% [markdown]
+# The library's own tests do this for every model. One epoch of a tiny model is enough.
+
+
+# %%
+def final_weights(kg: KnowledgeGraph, leak: bool) -> Tensor:
+    sampler = LeakySampler(kg.test) if leak else wrong_answers
+    tiny = {"dim": 8, "epochs": 1, "negatives": 2, "device": "cpu", "progress": False}
+    return kgtutor.train("kbgat", kg, sampler=sampler, **tiny).model.decoder.entities
+
+
+swapped = noise.replace(test=noise.test.flip(1))  # other test triples: heads and tails exchanged
+same = {x: final_weights(noise, x).equal(final_weights(swapped, x)) for x in (False, True)}
+claim(same[False], "With the clean sampler, other test triples give identical weights.")
+claim(not same[True], "With the leaky sampler, they give different weights.")
+
+# %% [markdown]
+# ## 6.11 A different fault: ties
+#
+# The study that exposed the leak also found a second fault, and the two are easy to confuse. ConvKB
+# is built of ReLUs. If they all switch off for many candidates, those candidates get exactly the
+# same score. An evaluator that lists the true answer first and then sorts, as KBGAT's does, can
+# hand it first place among its equals.
+#
+# Chapter 1 gave three rules for a tie. The answer takes the **best** place, the **worst**, or a
+# random one, whose average we call **expected**. Sun et al. call them TOP, BOTTOM and RANDOM. With
+# scores $(5, \mathbf 2, 2, 2, 0)$ and the answer in bold, the ranks are 2 at best, 4 at worst, and
+# 3 on average.
+#
+# ### Exercise 6.17: Three ranks for one answer
+#
+# implement · ★☆☆ · 5 min · about 3 lines
+#
+# Return each answer's best, expected and worst rank, with no filtering.
+
+
+# %%
+def three_ranks(scores: Tensor, answer: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """scores [Q, N], answer [Q] of ids -> best [Q], expected [Q], worst [Q]"""
+    raise NotImplementedError
+
+
+check(three_ranks)
+
+# %% [markdown]
+# Let us apply all three rules to our two runs, and to a decoder that we break on purpose, by
+# lowering its biases until its ReLUs are off.
+
+# %%
+broken = deepcopy(model.decoder)
+broken.biases.data -= 1.0
+with torch.no_grad():
+    judged = {"clean": result, "leaky": leaked, "dead ReLUs": evaluate(broken.scorer(), graph)}
+rules = ["best", "expected", "worst"]
+by_rule = pd.DataFrame({x: [each.with_ties(x).mrr for each in judged.values()] for x in rules})
+by_rule = by_rule.set_axis(list(judged))
+viz.bars(by_rule, "test MRR", "Three tie rules tell the two faults apart")
+
+# %%
+gap = by_rule.best - by_rule.worst
+claim(gap[["clean", "leaky"]].max() < 0.002, "The tie rule makes no difference, leak or no leak.")
+claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties reward the wreck.")
+
+# %% [markdown]
+# Ties show as a gap between the rules. A leak leaves no gap, since the model really does rank the
+# test answers higher. No check on the evaluator can find it. With that in mind, read the
+# re-evaluation.
+#
+# | MRR on FB15k-237 (Sun et al., 2020) | as reported | best | random | worst |
+# |---|---|---|---|---|
+# | ConvE | 0.325 | 0.324 | 0.324 | 0.324 |
+# | ConvKB | 0.396 | 0.407 | 0.243 | 0.130 |
+# | CapsE | 0.523 | 0.511 | 0.032 | 0.009 |
+# | KBGAT, rerun without the leak | 0.518 | 0.157 | 0.157 | 0.157 |
+#
+# ConvE stands. ConvKB and CapsE owed their scores to ties. KBGAT has the same score under every
+# rule: **its fall was the leak's doing, and not the ties'.**
+#
+# So the claim that KBGAT was the state of the art does not hold. Nor is 0.157 the last word on the
+# method: the NeuralKG library lists 0.19 in one place and 0.28 in another for its own leak-free
+# version. All three are below ConvE. The authors have acknowledged the bug, and it could be found
+# because they published their code. The released code still has it, so check any comparison that
+# quotes 0.518.
+#
+# ## Summary
+#
+# - KBGAT attends over **triples**. The relation helps to set an edge's weight, and is part of its
+#   message.
+# - It trains in three stages: TransE, a two-layer encoder with auxiliary edges and a residual, and
+#   ConvKB.
+# - On `world` it gains a little over TransE, with attention that is close to uniform. The weights
+#   describe the encoder's mixture, and do not explain a prediction.
+# - Splitting $\mathbf W_1$ removes the vector for each edge. Treating ConvKB as piecewise linear
+#   removes the work for each filter and candidate.
+# - The published scores came from a sampler that **avoided** the test triples, and so revealed
+#   them. The evaluator may know every split. Training may know one.
+# - Two cheap checks: swap the test set and compare the weights, and compare best-case with
+#   worst-case ties.
+#
+# <details><summary><b>A clean sampler teaches the model that some true facts are false. Is that not worse?</b></summary>
+#
+# It is a real cost, and one that you cannot escape in use. The facts that you want to discover are
+# by definition in no table, so a sampler cannot spare them. The leaky score measures a situation
+# that never arises: predicting facts that you already have.
+#
+# </details>
+#
+# <details><summary><b>Why may the evaluator's filter use the test triples, if the sampler may not?</b></summary>
+#
+# The filter acts after the model is fixed. It decides how a ranking is marked, and nothing flows
+# from it back to the weights. The sampler decides what the gradients are.
+#
+# </details>
+#
+# <details><summary><b>Suppose that the sampler spares validation triples, but not test triples. What goes wrong?</b></summary>
+#
+# The test score stays honest. But validation scores are inflated, and most of all for settings that
+# absorb the leak best, such as long training and many negatives. You would choose the wrong model.
+#
+# </details>
+#
+# <details><summary><b>With uniform attention, is the encoder just a GCN?</b></summary>
+#
+# Not quite. The weights are fixed, but each message still contains its relation's vector, and the
+# auxiliary edges are still there. The encoder knows which relations an entity takes part in, though
+# a sum of linear terms cannot say which neighbour came by which relation.
+#
+# </details>
+#
+# ## Open problems
+#
+# - Would attention matter more if it knew the query? The encoder would then have to run again for
+#   each relation. Chapter 4's model makes that trade.
+# - Auxiliary edges are chosen blindly, and a sum of relations forgets their order. Which paths
+#   deserve an edge, and how could a model find them without listing them all?
+# - Can a sampler avoid *probably* true triples using the training split alone, and so earn honestly
+#   some of what the leak took?
+#
+# ## References
+#
+# - Nathani, Chauhan, Sharma and Kaul. *Learning attention-based embeddings for relation prediction
+#   in knowledge graphs.* ACL 2019. [arXiv:1906.01195](https://arxiv.org/abs/1906.01195). Its tables
+#   and plots are quoted as reproduced in a
+#   [published review](https://github.com/dladustn95/dladustn95.github.io). In
+#   [the authors' code](https://github.com/deepakn97/relationPrediction) at commit `157e09e`, the
+#   shared table is built at lines 56-57 of `create_batch.py`.
+# - Sun, Vashishth, Sanyal, Talukdar and Yang. *A re-evaluation of knowledge graph completion
+#   methods.* ACL 2020. The figures are from its [repository](https://github.com/svjan5/kg-reeval),
+#   where [the first author confirms the leak](https://github.com/svjan5/kg-reeval/issues/4).
+# - Nguyen, Nguyen, Nguyen and Phung. *A novel embedding model for knowledge base completion based
+#   on convolutional neural network.* NAACL 2018. ConvKB.
+# - [NeuralKG](https://github.com/zjukg/NeuralKG): `docs/source/result.md` and `README.md`.
+#
+# To see an exercise's answer, put its name between the quotes.
+
+# %%
+name = ""
+if name:
+    solution(name)
+progress()
