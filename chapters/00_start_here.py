@@ -76,6 +76,7 @@ run
 # %% [markdown]
 # Now ask it a **query**: a triple with one end left blank. It answers by scoring every entity in
 # the graph, and shows you the best. The model was never told the official language of Venezuela.
+# (`known` and `split` say whether the graph holds an answer, and where.)
 
 # %%
 prediction = run.predict(head="Venezuela", relation="official language", top=5)
@@ -125,8 +126,8 @@ viz.explore(
 #
 # ## 0.3 Is it any good?
 #
-# One good answer proves little. `evaluate` asks about every test fact, in both directions, and
-# notes where the true answer came in the ranking.
+# One good answer proves little. `evaluate` asks about every test fact twice, with each end blank
+# in turn, and notes where the true answer came in the ranking.
 
 # %%
 result = run.evaluate()
@@ -271,7 +272,7 @@ if name:
 # %% [markdown]
 # ## 0.6 Notation
 #
-# The four papers use four notations. The book uses one, and each chapter defines whatever it adds.
+# Every paper has its own notation. The book uses one, and each chapter defines whatever it adds.
 #
 # | Symbol | Meaning |
 # |---|---|
@@ -290,7 +291,7 @@ figures.routes()
 
 # %% [markdown]
 # Chapters 1 to 3 lay the foundations. Chapters 4 to 7 each teach one paper, and you can take them
-# in any order.
+# in any order. Chapter 7 does not need chapter 3.
 #
 # | If you want to... | read |
 # |---|---|

@@ -341,8 +341,8 @@ check(fair_ranks)
 #
 # implement · ★★★ · 10 min · about 3 lines
 #
-# Compute the second formula above for each query, from its counts $g$ (`higher`) and $e$ (`tied`).
-# Either may be 0. A loop will pass; the third star is for doing without one.
+# Compute $\mathbb E[1/\text{rank}]$ for each query, from its counts $g$ (`higher`) and $e$
+# (`tied`). Either may be 0. A loop will pass; the third star is for doing without one.
 
 
 # %%
@@ -390,7 +390,8 @@ pd.DataFrame({rule: nothing.with_ties(rule).metrics for rule in RULES}).T.round(
 # Nobody would publish a constant model on purpose. But a network that ends in ReLUs, which turn
 # every negative number into 0, can give one score to a great many candidates. We can imitate that
 # by damaging our good model: raise every score below some floor up to the floor. The higher the
-# floor, the more knowledge we destroy.
+# floor, the more knowledge we destroy. (A scorer's `candidates` scores every entity for each
+# query, and its `triples` scores given triples.)
 
 # %%
 scorer = run.scorer()
@@ -463,6 +464,7 @@ check(answer_counts)
 
 # %% [markdown]
 # Once it passes, set `mine = True` to judge your own table. It should match the library's.
+# (`graph.queries` is Exercise 1.2.)
 
 # %%
 mine = False
@@ -482,9 +484,9 @@ claim(baseline.mrr > 20 * nothing.mrr, "Counting alone has over twenty times the
 #
 # ## 1.7 What the average hides
 #
-# One number mixes easy questions with hard ones. `result.by(...)` takes it apart by relation, by
-# the side asked for, or by degree. In this figure, the length of a grey line is what learning
-# added to counting.
+# One number mixes easy questions with hard ones. `result.by(...)` takes it apart, here by relation
+# and by the side asked for. In this figure, the length of a grey line is what learning added to
+# counting.
 
 # %%
 figures.by_relation({"frequency baseline": baseline, "complex-dura": result})
@@ -535,7 +537,7 @@ claim(
 figures.two_splits()
 
 # %% [markdown]
-# On the left, the question is hidden and its answer is not. This is **leakage**: the test can be
+# On the left, each hidden fact can be read off its mirror. This is **leakage**: the test can be
 # passed with information that will be missing when the model is put to use. If a border is really
 # unknown, it is unknown in both directions.
 #

@@ -195,8 +195,9 @@ figures.matrix_shapes()
 #
 # implement · ★★☆ · 7 min · about 2 lines
 #
-# Build the middle matrix of the figure. `r` holds the real parts $a_k$ and then the imaginary parts
-# $b_k$. For every `h`, `h @ complex_as_matrix(r)` should equal `complex_product(h, r)`.
+# Build the ComplEx matrix of the figure, for any $d$. `r` holds the real parts $a_k$ and then the
+# imaginary parts $b_k$. For every `h`, `h @ complex_as_matrix(r)` should equal
+# `complex_product(h, r)`.
 
 
 # %%
@@ -468,8 +469,9 @@ claim(
 # graph.
 #
 # Shared negatives are cheap, and even one for a whole batch gets ComplEx well past the baseline.
-# But so small a draw seldom holds a query's close rivals, and none of these counts matches the full
-# softmax. The library uses all entities while it can afford to, and shares a large draw otherwise.
+# But a larger draw brings no steady gain here, and none matches the full softmax. Even 64 of
+# nearly 2,000 entities will miss most of a query's close rivals. The library uses all entities
+# while it can afford to, and shares a large draw otherwise.
 #
 # ## 2.5 What can each model learn?
 #
@@ -481,7 +483,7 @@ claim(
 # | **antisymmetry** | if $(a, r, b)$ then *not* $(b, r, a)$ | `city in` |
 # | **inversion** | $(a, r, b)$ just when $(b, r', a)$ | `official language`, and "is official in" |
 # | **composition** | if $(a, r_1, b)$ and $(b, r_2, c)$ then $(a, r_3, c)$ | `city in`, then `spans zone`, gives `time zone` in a country with one zone |
-# | **one-to-many** | one head has several tails | the cities of a country |
+# | **one-to-many** | one query has several answers | the cities of a country |
 #
 # ### The argument
 #
@@ -577,9 +579,9 @@ probe = KnowledgeGraph.from_names("probe", train=visible, valid=world.table("val
 hidden.groupby("relation").head(1)
 
 # %% [markdown]
-# All five models get the same loss, a softmax over all entities, and one set of parameters for each
-# relation. (TransE uses the L2 distance here, which is much faster against all entities.)
-# Each has $d = 64$, which for CP and ComplEx means 128 real numbers an entity.
+# All five models get the same loss, a softmax over all entities, and no separate parameters for
+# $r^{-1}$. (TransE uses the L2 distance here, which is much faster against all entities.) Each has
+# $d = 64$, which for CP and ComplEx means 128 real numbers an entity.
 
 # %%
 probed = {}
@@ -589,8 +591,8 @@ for name in ["TransE", "DistMult", "CP", "ComplEx", "RESCAL"]:
 
 # %% [markdown]
 # Three of the patterns are measured by the MRR of the hidden tails. For antisymmetry, we count how
-# often a `city in` fact outscores its reverse. For one-to-many, we ask how well the model ranks the
-# cities of a country that it *was* shown. In every row, 1 is perfect.
+# often a `city in` fact from training outscores its reverse. For one-to-many, we ask how well the
+# model ranks the cities of a country that it *was* shown. In every row, 1 is perfect.
 
 # %%
 city_in = probe.ids(visible.query("relation == 'city in'"))

@@ -74,9 +74,10 @@ figures.slices(relatives)
 # in chapter 1, we score its cells, set aside the other known answers, and note the rank of the
 # hidden one. MRR is the mean of one over that rank.
 #
-# A **factorisation model** fills in the tensor with a product of small factors. Each entity has a
-# vector of $d$ coordinates, and each relation a matrix $\mathbf R_r$. The matrix carries the head
-# to a **query vector** $\mathbf q$, and the score is an inner product:
+# Chapter 2's bilinear models are also called **factorisation models**, as they fill in the tensor
+# with a product of small factors. Each entity has a vector of $d$ coordinates, and each relation a
+# matrix $\mathbf R_r$. The matrix carries the head to a **query vector** $\mathbf q$, and the
+# score is an inner product:
 #
 # $$\mathbf q = \mathbf h \mathbf R_r, \qquad f(h, r, t) = \langle \mathbf q, \mathbf t \rangle.$$
 #
@@ -106,7 +107,7 @@ def score_tensor(heads: Tensor, matrices: Tensor, tails: Tensor) -> Tensor:
 check(score_tensor)
 
 # %% [markdown]
-# The other family from chapter 2 is the **distance models**. TransE makes the query
+# TransE belongs to the other family, the **distance models**. It makes the query
 # $\mathbf q = \mathbf h + \mathbf r$ and scores a tail by $-\lVert \mathbf q - \mathbf t \rVert$.
 # Its trouble is a query with many answers. To give both of Xu Jikai's parents a perfect score, it
 # must put both at the point $\mathbf q$, and then no other query can tell them apart.
@@ -117,8 +118,8 @@ check(score_tensor)
 # ## 7.2 Learning by heart
 #
 # We train as the paper's authors do. Each fact $(h, r, t)$ also appears backwards, as
-# $(t, r^{-1}, h)$, so that every query asks for a tail. The loss is the cross-entropy of picking
-# the true tail from among all entities $e$:
+# $(t, r^{-1}, h)$, so that every query asks for a tail. The loss is chapter 2's softmax over all
+# entities $e$, also called the **cross-entropy**:
 #
 # $$\ell(h, r, t) = -f(h, r, t) + \log \sum_e \exp f(h, r, e).$$
 #
@@ -189,7 +190,8 @@ check(growth_of_score)
 # **core** · implement · ★☆☆ · 4 min · about 1 line
 #
 # Return N3's penalty for each triple of a batch. So that it works for complex coordinates too, you
-# are given their squared moduli: `h2[b, k]` is $|h_k|^2$ for triple `b`.
+# are given their squared **moduli**, $|a + bi|^2 = a^2 + b^2$. So `h2[b, k]` is $|h_k|^2$ for
+# triple `b`.
 
 
 # %%
@@ -258,7 +260,7 @@ figures.felines({"Spread along the line: lions are left out": 3.0, "Gathered: li
 #
 # Try it on the tigers at $(2, 3)$. The squared distance from $\mathbf q$ is 9. Twice the score is
 # 8, the penalty is $4 + 13 = 17$, and $8 - 17 = -9$. Now try it on the model that we trained, with
-# thousands of real facts.
+# thousands of real facts. (`carry` makes $\mathbf q$.)
 
 # %%
 model = deepcopy(runs["ComplEx"].model).cpu().double().requires_grad_(False)
@@ -574,7 +576,8 @@ viz.explore(cities_of, country=viz.choice("country", sorted(set(hidden["tail"]))
 #
 # By hand, with $R = 4$ and one piece of size 1: the lengths $a = b = \rho = 1$ give
 # $S = 2 \cdot 5 = 10$. Rescale to $\rho = 2$ and $a = b = 1/\sqrt2$, and $S = 1 \cdot 8 = 8$, which
-# is $4 \sqrt R$. Every point of this map is that same piece. Try to get below 1.
+# is $4 \sqrt R$. Every point of this map is that same piece, rescaled, and the contours show
+# $S / (4 \sqrt R)$. Try to get below 1.
 
 # %%
 viz.explore(
@@ -703,7 +706,7 @@ claim(
 # Three things stand out.
 #
 # 1. **RESCAL needs DURA.** FRO does almost nothing for it, and N3 does not apply. With DURA it
-#    moves from well behind ComplEx with FRO to close behind the best.
+#    comes close to ComplEx.
 # 2. **On ComplEx, N3 is nearly as good.** The lead is about a hundredth. Our seeds all share one
 #    small test set, so another split could well reverse it.
 # 3. **The mirror adds little here.** It helps CP and RESCAL slightly. On ComplEx, basic DURA is just

@@ -212,6 +212,11 @@ def _(queries, table):
     return -dual_scores(queries, table)
 
 
+@dual.mistake("The queries' squared lengths are missing. Subtract one from each row.")
+def _(queries, table):
+    return 2 * queries @ table.T - table.square().sum(1)
+
+
 @dual.mistake("The distance should be squared.")
 def _(queries, table):
     return -torch.cdist(queries, table)
@@ -421,10 +426,10 @@ balanced = Exercise(
         "$\\sqrt{a b \\rho / \\sqrt R}$. Multiply each column by its new length over its old.",
     ],
     explanation="""
-        The three factors of a column multiply to 1, so no score changes, and both inequalities
-        in the proof become equalities. You have just written the half of the proof which shows
-        that the bound is reached. What rescaling cannot do is choose better *directions* for the
-        columns. That is the minimum in the nuclear norm, and is left to gradient descent.
+        The three factors of a column multiply to 1, so no score changes, and the first inequality
+        in the proof becomes an equality. Rescaling cannot close the second, which needs the best
+        *directions* for the columns. That is the minimum in the nuclear norm, and is left to
+        gradient descent.
     """,
     examples=[(row(8), row(2), row(1)), (row(8), torch.ones(4, 1) * 2, row(2))],
     random_case=lambda size: (
@@ -540,6 +545,11 @@ def _(table, count):
 @pruning.mistake("`count` is the number of entries to keep, not the number to remove.")
 def _(table, count):
     return keep_largest(table, table.numel() - count)
+
+
+@pruning.mistake("With `count` 0 you keep everything: the index `-0` is the first, not the last.")
+def _(table, count):
+    return keep_largest(table, count or table.numel())
 
 
 @pruning.mistake("The entries that are kept should keep their signs.")

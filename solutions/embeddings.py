@@ -252,6 +252,11 @@ def _(positive, negative):
     return F.softplus(torch.cat([-positive, negative.flatten()])).mean()
 
 
+@logistic.mistake("The formula is right, but `exp` overflows on large scores. Use `F.softplus`.")
+def _(positive, negative):
+    return (-positive).exp().log1p().mean() + negative.exp().log1p().mean()
+
+
 def sampled_softmax_loss(positive: Tensor, negative: Tensor) -> Tensor:
     scores = torch.cat([positive[:, None], negative], dim=1)
     return (scores.logsumexp(dim=1) - positive).mean()
@@ -280,7 +285,11 @@ softmax = Exercise(
         for ever by inflating scores that are already right. And `exp` overflows float32 a little
         before 89. `logsumexp` subtracts the largest score first, so it never does.
     """,
-    examples=[SCORES, (torch.tensor([200.0]), torch.tensor([[199.0, 0.0]]))],
+    examples=[
+        SCORES,
+        (torch.tensor([200.0]), torch.tensor([[199.0, 0.0]])),
+        (torch.tensor([0.0]), torch.tensor([[200.0, 0.0]])),
+    ],
     random_case=score_case,
     gradients=True,
 )
@@ -295,6 +304,11 @@ def _(positive, negative):
 @softmax.mistake("It no longer overflows, but the true triple is missing from the denominator.")
 def _(positive, negative):
     return (negative.logsumexp(1) - positive).mean()
+
+
+@softmax.mistake("A tiny probability rounds to 0, and its log is infinite. Stay with logarithms.")
+def _(positive, negative):
+    return -torch.cat([positive[:, None], negative], dim=1).softmax(1)[:, 0].log().mean()
 
 
 class Facts(KnownAnswers):
@@ -357,7 +371,7 @@ sampling.mistake("Some draws are known answers. If you redraw, check the new dra
 )
 
 
-@sampling.mistake("Stepping to the next id favours the entities that follow a known answer.")
+@sampling.mistake("Some entities are favoured. Draw each afresh; do not copy or shift an id.")
 def _(known, entity, relation, count):
     drawn = uniform_answers(known, entity, relation, count)
     while (bad := known.contains(entity[:, None], relation[:, None], drawn)).any():

@@ -34,7 +34,8 @@ def routes() -> Plot:
     """Which chapter builds on which."""
     plot, ax = blank(3.3)
     basics = ["00\nStart here", "01\nJudging\na model", "02\nEmbeddings", "03\nMessage\npassing"]
-    path = [box(ax, 0.5 + 1.17 * step, 1.65, text, size=9) for step, text in enumerate(basics)]
+    places = [(0.5, 1.65), (1.67, 1.65), (2.84, 1.65), (4.01, 2.07)]
+    path = [box(ax, x, y, text, size=9) for (x, y), text in zip(places, basics, strict=True)]
     for before, after in zip(path, path[1:], strict=False):
         arrow(ax, before, after)
     methods = [
@@ -46,7 +47,7 @@ def routes() -> Plot:
     practice = box(ax, 7.4, 1.65, "08\nComparing\n\n09\nYour graph", GREEN, size=9)
     for row, text in enumerate(methods):
         method = box(ax, 5.7, 2.9 - 0.83 * row, text, ORANGE, size=9)
-        arrow(ax, path[-1], method)
+        arrow(ax, path[-2] if "DURA" in text else path[-1], method)
         arrow(ax, method, practice)
     kinds = {"foundations": BLUE, "papers, in any order": ORANGE, "practice": GREEN}
     ax.legend(handles=[Patch(color=c, label=name) for name, c in kinds.items()], loc="lower left")
