@@ -3,12 +3,14 @@
 import logging
 import os
 import tempfile
+import time
+from contextlib import suppress
 
 import torch
 
 import kgtutor
 from kgtutor.evaluation import Protocol
-from kgtutor.models import build
+from kgtutor.models import Scorer, build
 
 os.environ.setdefault("PYSTOW_HOME", tempfile.gettempdir())
 RANK = 100
@@ -80,3 +82,77 @@ def epoch(side, batch_size=256):
         return lambda: trainer.train(factory, 1, batch_size, use_tqdm=False)
     settings = {"dim": RANK, "epochs": 1, "negatives": None, "precision": side}
     return lambda: kgtutor.train("complex", graph, progress=False, device="cpu", **settings)
+
+
+class Finished(Exception):
+    pass
+
+
+class Race:
+    """Training time until validation MRR reaches the target. Validating is off the clock.
+
+    Both sides are ranked by one evaluator, on 3,000 triples, filtered with every split as in the
+    literature. They are looked at after each epoch.
+    """
+
+    def __init__(self, graph, limit):
+        self.protocol = Protocol(graph.replace(valid=graph.test, test=graph.valid), sample=3000)
+        self.limit, self.seconds, self.mrr, self.resumed = limit, 0.0, 0.0, time.perf_counter()
+
+    @torch.no_grad()
+    def look(self, scorer):
+        self.seconds += time.perf_counter() - self.resumed
+        self.mrr = max(self.mrr, self.protocol(scorer).mrr)
+        if self.mrr >= TARGET_MRR or self.seconds >= self.limit:
+            raise Finished
+        self.resumed = time.perf_counter()
+
+
+N3 = {"regularizer": "powersum", "regularizer_kwargs": {"p": 3.0, "weight": 0.02}}
+PYKEEN_SETTINGS = {
+    "all entities, batch 1024": (1024, {"regularizer": None}),
+    "all entities, batch 1024, N3": (1024, N3),
+    "32 negatives, batch 1024": (
+        1024,
+        {
+            "regularizer": None,
+            "loop": "slcwa",
+            "loop_options": {"negative_sampler_kwargs": {"num_negs_per_pos": 32}},
+        },
+    ),
+}
+
+
+def race(side, limit):
+    """(seconds, best MRR) for a precision of ours, or one of PYKEEN_SETTINGS."""
+    graph = kgtutor.load("fb15k-237")
+    torch.optim.Adam([torch.zeros(1)])  # PyTorch's own imports are neither side's cost
+    with suppress(Finished):
+        if side in PYKEEN_SETTINGS:
+            batch_size, options = PYKEEN_SETTINGS[side]
+            factory, model, trainer = pykeen_loop(graph, **options)
+            clock = Race(graph, limit)
+            trainer.train(
+                factory, 999, batch_size, use_tqdm=False, callbacks=watch(clock, model, graph)
+            )
+        else:
+            clock = Race(graph, limit)
+            kgtutor.train(
+                "complex-dura", graph.for_training(), dim=RANK, precision=side, device="cpu",
+                progress=False, on_epoch=lambda model, row: clock.look(model.scorer()),
+            )  # fmt: skip
+    return clock.seconds, clock.mrr
+
+
+def watch(clock, model, graph):
+    from pykeen.training.callbacks import TrainingCallback
+
+    def candidates(entity, relation):  # PyKEEN numbers r as 2r, and its inverse as 2r + 1
+        theirs = 2 * (relation % graph.num_relations) + relation // graph.num_relations
+        return model.eval().score_t(torch.stack([entity, theirs], dim=1))
+
+    class Look(TrainingCallback):
+        def post_epoch(self, *arguments, **options):
+            clock.look(Scorer(candidates))
+
+    return Look()

@@ -79,7 +79,7 @@ def kbgat_encoder_step(side):
     return stepper(model, model.stages()[1])
 
 
-def convkb_ranking(side):
+def convkb_ranking(side, batch_size=128):
     """16 queries against all 14,541 entities, with width 200 and 50 filters."""
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
@@ -93,8 +93,7 @@ def convkb_ranking(side):
     def literal(queries=queries):
         triples = queries.repeat_interleave(graph.num_entities, dim=0)
         triples[:, 2] = torch.arange(graph.num_entities).repeat(len(queries))
-        # 128 candidates at a time is the fastest batch: its feature maps stay in the cache.
-        scores = [kbgat.convkb_by_convolution(decoder, part) for part in triples.split(128)]
+        scores = [kbgat.convkb_by_convolution(decoder, part) for part in triples.split(batch_size)]
         return torch.cat(scores).view(len(queries), -1)
 
     torch.testing.assert_close(fast()[:1], literal(queries[:1]), atol=1e-5, rtol=1e-4)
@@ -115,3 +114,9 @@ def lan_step(side):
             aggregator, block, model.entities, query
         )
     return stepper(model, model.stages()[0])
+
+
+def lan_evaluation():
+    """The whole test set of Subject-10."""
+    run = kgtutor.Run("lan", paper_lan("float32"), kgtutor.load("fb15k-subject-10"), seed=0)
+    return lambda: run.evaluate(baseline=False)

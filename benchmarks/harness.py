@@ -18,6 +18,11 @@ import psutil
 class Measurement:
     seconds: float  # the median
     megabytes: float  # peak resident memory above what was held before the first call
+    peak_megabytes: float
+
+    def __str__(self):
+        memory = f"+{self.megabytes:,.0f} MB (peak {self.peak_megabytes:,.0f})"
+        return f"{1000 * self.seconds:9,.0f} ms, {memory}"
 
 
 class PeakMemory(threading.Thread):
@@ -56,10 +61,16 @@ def _measure(setup, arguments, seconds):
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)
-    return Measurement(statistics.median(times), (memory.peak - memory.before) / 1e6)
+    return Measurement(
+        statistics.median(times), (memory.peak - memory.before) / 1e6, memory.peak / 1e6
+    )
 
 
 def measure(setup: Callable, *arguments, seconds: float = 4.0) -> Measurement:
     """`setup(*arguments)` prepares, and returns the function to time."""
+    return in_fresh_process(_measure, setup, arguments, seconds)
+
+
+def in_fresh_process(function: Callable, *arguments):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measure, setup, arguments, seconds).result()
+        return pool.submit(function, *arguments).result()

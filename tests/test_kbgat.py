@@ -89,6 +89,19 @@ def test_candidates_whose_relus_are_all_off_tie_exactly():
     assert not decoder.scorer().candidates(torch.arange(50), torch.arange(50) % 2).any()
 
 
+def test_convkb_gradients_equal_the_convolutions(monkeypatch):
+    monkeypatch.setattr(kernels, "CPU_BLOCK", 400)
+    decoder, triples = ConvKB(9, 2, 5, 3, as_translation=False), random_triples(20, 9, 2)
+    scores = (
+        decoder(triples[:, 0], triples[:, 1], triples[:, 2:])[:, 0],
+        convkb_by_convolution(decoder, triples),
+    )
+    upstream, parameters = torch.randn(20), list(decoder.parameters())
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each, parameters, upstream) for each in scores)
+    )
+
+
 def test_distances_to_rows(monkeypatch):
     monkeypatch.setattr(kernels, "CPU_BLOCK", 400)
     inputs = [torch.randn(size, 4, dtype=torch.float64, requires_grad=True) for size in (7, 5)]

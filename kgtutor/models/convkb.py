@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from kgtutor.models.interface import Scorer
-from kgtutor.models.kernels import dropout, rows
+from kgtutor.models.kernels import dropout, rows, weighted_relus
 from kgtutor.models.memory import new_table
 from kgtutor.models.piecewise import SortedColumns, relu_sums
 
@@ -57,11 +57,9 @@ class ConvKB(nn.Module):
     def forward(self, entity: Tensor, relation: Tensor, answers: Tensor) -> Tensor:
         """Score K answers to each query. [B], [B], [B, K] -> [B, K]"""
         fixed, slope = self.open_triple(entity, relation)
-        vectors = rows(self.entities, answers)[:, :, None]  # [B, K, 1, d]
-        features = torch.addcmul(fixed[:, None], slope[:, None, :, None], vectors).relu_()
         # One dropout mask a query, so that its answers are compared on equal terms.
         weights = dropout(self.weights.expand_as(fixed), self.rate, self.training)
-        return (features.flatten(2) @ weights.flatten(1)[:, :, None]).squeeze(2) + self.offset
+        return weighted_relus(fixed, slope, rows(self.entities, answers), weights) + self.offset
 
     def scorer(self) -> Scorer:
         columns = SortedColumns(self.entities.detach())

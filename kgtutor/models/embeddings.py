@@ -184,11 +184,12 @@ class Embeddings(Model):
             rivals = sampler(self.known, batch.entity, relation, count)
         ids = [batch.entity, batch.answer, rivals.flatten()]
         if asked is answers:  # one lookup, as each costs a gradient as large as the table
-            if self.unit_length and not self.sparse:
-                asked = F.normalize(asked)
-            vectors = rows(asked, torch.cat(ids), self.sparse)
-            if self.unit_length and self.sparse:
-                vectors = F.normalize(vectors)
+            wanted = torch.cat(ids)
+            if self.unit_length and len(wanted) > len(asked):  # scale whichever has fewer rows
+                vectors = rows(kernels.unit_length(asked), wanted)
+            else:
+                vectors = rows(asked, wanted, self.sparse)
+                vectors = kernels.unit_length(vectors) if self.unit_length else vectors
             given, t, sampled = vectors.split(list(map(len, ids)))
         else:
             given = rows(asked, batch.entity, self.sparse)

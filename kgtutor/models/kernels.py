@@ -3,7 +3,7 @@
 Precision, chunking and the choice of matrix product are decided here, and nowhere else.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, Literal
 
@@ -237,3 +237,58 @@ class _RowDistances(torch.autograd.Function):
 def l1_distances_to_rows(queries: Tensor, table: Tensor, ids: Tensor) -> Tensor:
     """|queries[b] - table[ids[b, k]]|_1. [B, d], [N, d], [B, K] -> [B, K]"""
     return _RowDistances.apply(queries, table, ids)
+
+
+class _WeightedRelus(torch.autograd.Function):
+    """Works in blocks, and makes the [B, K, M, d] feature maps again when going back."""
+
+    @staticmethod
+    def maps(a: Tensor, c: Tensor, x: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        for block in _edge_blocks(len(a), a.new_empty(0, x.shape[1] * a[0].numel())):
+            terms = a[block, None], c[block, None, :, None], x[block, :, None]
+            yield block, torch.addcmul(*terms).relu_()
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, c: Tensor, x: Tensor, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(a, c, x, weights)
+        blocks = _WeightedRelus.maps(a, c, x)
+        return torch.cat([maps.mul_(weights[block, None]).sum((2, 3)) for block, maps in blocks])
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, ...]:
+        a, c, x, weights = ctx.saved_tensors
+        by_a, by_c, by_x, by_weights = (each.new_empty(each.shape) for each in ctx.saved_tensors)
+        for block, maps in _WeightedRelus.maps(a, c, x):
+            scale = upstream[block, :, None, None]
+            by_weights[block] = (maps * scale).sum(1)
+            slope = maps.sign_().mul_(weights[block, None]).mul_(scale)
+            by_a[block] = slope.sum(1)
+            by_c[block] = (slope * x[block, :, None]).sum(1).sum(2)
+            by_x[block] = slope.mul_(c[block, None, :, None]).sum(2)
+        return by_a, by_c, by_x, by_weights
+
+
+def weighted_relus(a: Tensor, c: Tensor, x: Tensor, weights: Tensor) -> Tensor:
+    """sum_m sum_d weights[b, m, d] * ReLU(a[b, m, d] + c[b, m] * x[b, k, d]) -> [B, K]"""
+    return _WeightedRelus.apply(a, c, x, weights)
+
+
+class _UnitLength(torch.autograd.Function):
+    """`F.normalize`, whose own backward pass makes three times as many trips through memory."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor) -> Tensor:
+        scale = 1 / torch.linalg.vector_norm(vectors, dim=-1, keepdim=True).clamp(min=1e-12)
+        ctx.save_for_backward(unit := vectors * scale, scale)
+        return unit
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Tensor:
+        unit, scale = ctx.saved_tensors
+        along = torch.linalg.vecdot(unit, upstream)[..., None]
+        return torch.addcmul(upstream, unit, along, value=-1).mul_(scale)
+
+
+def unit_length(vectors: Tensor) -> Tensor:
+    """Each vector scaled to length 1; a zero vector stays zero. [..., d]"""
+    return _UnitLength.apply(vectors)

@@ -5,7 +5,6 @@ from functools import cache, lru_cache
 from typing import Any, Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph, with_reciprocals
@@ -111,7 +110,7 @@ class LAN(Model):
 
     def scaled(self, vectors: Tensor) -> Tensor:
         """As in the authors' code, TransE compares unit vectors."""
-        return F.normalize(vectors, dim=-1) if self.scoring.norm else vectors
+        return kernels.unit_length(vectors) if self.scoring.norm else vectors
 
     def query(self, vectors: Tensor, relation: Tensor) -> Tensor:
         """The decoder has no inverse relations: a head query uses the same vector backwards."""

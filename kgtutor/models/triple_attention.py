@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from kgtutor.models.graph_ops import Edges, neighbour_sum, segment_softmax, segment_sum
-from kgtutor.models.kernels import Precision, dropout, linear, rows
+from kgtutor.models.kernels import Precision, dropout, linear, rows, unit_length
 from kgtutor.models.memory import new_table
 from kgtutor.models.paths import NO_RELATION
 
@@ -115,7 +115,7 @@ class AttentionEncoder(nn.Module):
         self, entities: Tensor, relations: Tensor, graph: PathGraph
     ) -> list[tuple[Tensor, Tensor]]:
         """The entity and relation vectors that each of the two layers attends over."""
-        entities = F.normalize(entities)
+        entities = unit_length(entities)
         if graph.num_relations > len(relations):  # an edge read backwards: -g
             relations = torch.cat([relations, -relations])
         relations = relations * self.use_relations
@@ -129,7 +129,7 @@ class AttentionEncoder(nn.Module):
         """[N, in], [R, in] -> unit-length entity vectors [N, out], and relation vectors [R, out]"""
         (unit, _), second = self.layer_inputs(entities, relations, graph)
         attended = F.elu(self.output(*second, graph))
-        encoded = F.normalize(linear(unit, self.residual, self.precision) + attended)
+        encoded = unit_length(linear(unit, self.residual, self.precision) + attended)
         return encoded, relations @ self.relation_map.T
 
     def weights(self, entities: Tensor, relations: Tensor, graph: PathGraph) -> dict[str, Tensor]:
