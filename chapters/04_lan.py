@@ -228,7 +228,7 @@ figures.newcomer(player, ("a new player", "lives in", "Chicago"), "Three facts o
 #
 # MEAN has the first property only. Another aggregator, popular at the time, reads the messages one
 # by one with an **LSTM**, a recurrent network that carries a state along a sequence. It has more
-# parameters, and is built to have none of the three.
+# parameters, but nothing in its design gives it any of the three.
 #
 # The first property comes from the architecture, so we can test it without training. Encode France
 # thirty times, with its neighbours shuffled.
@@ -415,10 +415,11 @@ check(code_logic_weights)
 # through one hidden layer, and read out a single number, the logit $s_j$. A softmax over the
 # entity's own neighbours turns logits into weights:
 #
-# $$s_j = \tanh\big([\mathbf z_q; \mathbf m_j]\,\mathbf W^\top\big) \cdot \mathbf u, \qquad \alpha_j^{\text{neural}} = \frac{\exp s_j}{\sum_{k \in \mathcal N_i} \exp s_k}.$$
+# $$s_j = \tanh\big([\mathbf z_q \Vert \mathbf m_j]\,\mathbf W^\top\big) \cdot \mathbf u, \qquad \alpha_j^{\text{neural}} = \frac{\exp s_j}{\sum_{k \in \mathcal N_i} \exp s_k}.$$
 #
-# The semicolon joins two vectors end to end. $\mathbf W$ is $2d \times 2d$ and $\mathbf u$ has $2d$
-# entries. Logits of $\ln 3$, $0$ and $0$ would give the weights $3/5$, $1/5$ and $1/5$.
+# As in chapter 3, $\Vert$ joins two vectors end to end. $\mathbf W$ is $2d \times 2d$ and
+# $\mathbf u$ has $2d$ entries. Logits of $\ln 3$, $0$ and $0$ would give the weights $3/5$, $1/5$
+# and $1/5$.
 #
 # This is the attention of chapter 3 with one change. There the *receiver's vector* chose what to
 # listen to. A newcomer has no vector, so here the *query* chooses.
@@ -471,8 +472,9 @@ check(weight_totals)
 #
 # $$f^O(h, q, t) = -\lVert \mathbf h^O + \mathbf q - \mathbf t^O \rVert_1,$$
 #
-# where $\mathbf q$ is the decoder's own vector for the relation. The authors' code first scales all
-# three vectors to unit length, and so do we. Only the *direction* of an output vector matters.
+# where $\mathbf q$ is the decoder's own vector for the relation: chapter 2's $\mathbf r$, and not
+# its query vector. The authors' code first scales all three vectors to unit length, and so do we.
+# Only the *direction* of an output vector matters.
 #
 # Training uses the margin loss of chapter 2. A true triple should beat a corrupted one, which has a
 # random entity as its answer, by a margin $\gamma$. The paper applies this loss twice:
@@ -487,8 +489,8 @@ check(weight_totals)
 #
 # implement · ★☆☆ · 3 min · about 1 line
 #
-# Write one of the two terms. Each true score has $K$ false ones. Return the mean over all the
-# pairs.
+# Write one of the two terms, as in exercise 2.5. Each true score has $K$ false ones. Return the
+# mean over all the pairs.
 
 
 # %%
@@ -502,11 +504,12 @@ check(margin_loss)
 # %% [markdown]
 # ### The answer is among the neighbours
 #
-# There is a trap here. We train on (Spain, currency, Euro) by encoding Spain from its neighbours,
-# and one of those is (currency, Euro). The encoder can lower its loss by copying. At test time the
-# wanted fact is never among the neighbours, so that skill is worthless.
+# Here is the trap of section 3.9 again. We train on (Spain, currency, Euro) by encoding Spain from
+# its neighbours, and one of those is (currency, Euro). The encoder can lower its loss by copying.
+# At test time the wanted fact is never among the neighbours, so that skill is worthless.
 #
-# Neither the paper nor its code removes this **target edge**. We hide it, from both of its ends.
+# Neither the paper's equations nor the authors' code removes this **target edge**. We hide it, from
+# both of its ends.
 #
 # ### Exercise 4.10: The mask that hides too much
 #
@@ -603,7 +606,7 @@ check(combine_in_dgl)
 # edge, and most of them are repeats. Cut $\mathbf W$ into the columns that meet the query and those
 # that meet the message:
 #
-# $$[\mathbf z_q; \mathbf m_j]\,\mathbf W^\top = \underbrace{\mathbf z_q \mathbf W_z^\top}_{\text{probe}} + \underbrace{\mathbf m_j \mathbf W_m^\top}_{\text{key}}.$$
+# $$[\mathbf z_q \Vert \mathbf m_j]\,\mathbf W^\top = \underbrace{\mathbf z_q \mathbf W_z^\top}_{\text{probe}} + \underbrace{\mathbf m_j \mathbf W_m^\top}_{\text{key}}.$$
 #
 # The **probe** is the same for all of an entity's neighbours. The **key** does not depend on the
 # query, or on who is listening: every country in the United Nations gets the very same message
@@ -740,8 +743,8 @@ claim(
 
 # %% [markdown]
 # On the left the three trained models overlap. On the right, the baseline's interval lies wholly
-# below zero, while MEAN's gives no reason to prefer LAN. That is one seed. Here are three, with the
-# slower LSTM added, and then an Object split.
+# below zero, while the other two give no reason to prefer LAN. That is one seed. Here are three,
+# with the slower LSTM added, and then an Object split.
 
 # %%
 subjects = load_record("lan-world-subject-20")
@@ -763,7 +766,7 @@ claim(
 )
 
 # %% [markdown]
-# The paper finds that LAN beats MEAN, and MEAN beats the LSTM. **On this graph we cannot confirm
+# The paper finds that LAN beats MEAN, and MEAN beats the LSTM. **On these splits we cannot confirm
 # either.** LAN is a little behind MEAN on one split and a little ahead on the other, by about as
 # much as `std`, the spread between seeds. And `std` leaves out the doubt that comes from having so
 # few queries. The model at the top of both tables is the one with no aggregator to train.
@@ -825,9 +828,10 @@ claim(cosine.median() > 0.95, "For most, LAN's output has a cosine above 0.95 wi
 #
 # ## 4.9 Taking it apart
 #
-# An **ablation** removes one part to see what it was worth. Three concern attention. *Logic only* and
-# *query attention* each keep one kind of weight. *Global attention* is the neural kind with
-# $\mathbf z_q$ set to zero, so that it ignores the query. The last three rows test other choices.
+# An **ablation** removes one part to see what it was worth. Three of ours concern attention. *Logic
+# only* and *query attention* each keep one kind of weight. *Global attention* is the neural kind
+# with $\mathbf z_q$ set to zero, so that it ignores the query. The last three rows test other
+# choices.
 
 # %%
 ablations = load_record("lan-world-ablations")
@@ -852,8 +856,8 @@ claim((change.loc["logic only"] < -0.2).all(), "Logic alone loses more than 0.2 
 # - **Neural attention alone** does as well as LAN, with the query or without it.
 # - **The paper's logic weights** and the code's cannot be told apart.
 # - **The subtask** seems to help, though the seeds overlap on test.
-# - **Hiding the target edge** helps on validation. The test queries
-#   do not confirm it. The argument for the mask is stronger than this evidence.
+# - **Hiding the target edge** helps on validation, but not on test. The argument for the mask is
+#   stronger than this evidence.
 #
 # One result is far outside the noise: **logic alone collapses**. A failure that large has a cause
 # that you can find. What does the rule table offer to a continent, as a candidate answer?
@@ -866,8 +870,9 @@ claim(not support.any(), "No relation gives any support to the query 'continent 
 # %% [markdown]
 # A continent has one relation and no other. So the rest of that relation's row is zero, and when
 # the code replaces $P(r \Rightarrow r)$ by the row's mean, that is zero too. Every weight is zero,
-# every candidate gets the zero vector, and they all tie. Regions, scripts and language families
-# share that fate. In the full model the neural weights, which always total 1, hide the hole.
+# every candidate gets the zero vector, and they all tie. Regions, organisations and every other
+# lone square in the picture of rules share that fate. The paper's formula has no such hole, and in
+# the full model the neural weights, which always total 1, hide it.
 #
 # ### Other decoders
 #
@@ -909,7 +914,8 @@ claim(lost["LSTM"] > lost["LAN"] > lost["MEAN"], "The LSTM loses more than LAN, 
 # The left panel seems to say that losing data can help. It is a trap. Each split has its own
 # queries, and a larger percentage leaves fewer candidates to rank. Even the baseline improves. So
 # compare models *within* a split, as the right panel does. There every lead shrinks, and the LSTM's
-# almost vanishes. LAN holds up better than the LSTM, as the paper says, but no better than MEAN.
+# almost vanishes. At 40% the LSTM does come last of the models, as in the paper. But LAN holds up
+# no better than MEAN.
 #
 # ## 4.10 True or false?
 #

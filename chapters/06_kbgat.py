@@ -56,10 +56,10 @@ graph, world = kgtutor.load(DATA), kgtutor.load("world")
 # %% [markdown]
 # ## 6.1 One entity, two roles
 #
-# A triple is one fact, and the models of chapter 2 score one fact at a time, from its three vectors
-# alone. So do convolutional scorers such as ConvE and ConvKB. What else is known about an entity
-# reaches its vector only slowly, through the gradients of other triples. Chapter 3 offered a direct
-# route: compute the entity's vector *from* its neighbours.
+# The models of chapter 2 score one fact at a time, from its three vectors alone. So do the
+# convolutional scorers ConvE (chapter 5) and ConvKB (section 6.4). What else is known about an
+# entity reaches its vector only slowly, through the gradients of other triples. Chapter 3 offered a
+# direct route: compute the entity's vector *from* its neighbours.
 
 # %%
 figures.two_roles()
@@ -75,8 +75,8 @@ figures.two_roles()
 # | GAT | the vectors of its ends: learned | the sender's vector |
 # | KBGAT | the vectors of its ends **and of its relation** | a vector for the **whole triple** |
 #
-# That last row is the idea. Around it the paper builds three stages, which train one after another.
-# Each starts from a copy of the vectors that the one before has learned.
+# Around that last row the paper builds three stages. Each starts from a copy of the vectors that
+# the one before has learned.
 
 # %%
 figures.architecture()
@@ -165,7 +165,7 @@ check(triple_vectors)
 #
 # This should be step 3, where `segment` gives each edge's receiver. It has two faults, and the
 # authors' code has both. One shows on any input with a choice to make. The other waits for logits
-# in the hundreds, of either sign.
+# in the hundreds, of either sign, and has the cure of exercise 3.5.
 
 
 # %%
@@ -250,7 +250,8 @@ show_source(AttentionEncoder.layer_inputs, AttentionEncoder.forward, folded=True
 #
 # A message moves one step a layer, and is averaged with others at each stop. To let distant
 # entities speak directly, the paper adds shortcuts. A path of several edges becomes one **auxiliary
-# edge**, and competes in the same softmax as the real ones.
+# edge**, and competes in the same softmax as the real ones. (These have nothing to do with chapter
+# 4's auxiliary facts.)
 
 # %%
 figures.auxiliary_edge()
@@ -311,12 +312,9 @@ check(path_vectors)
 # encoder starts from its vectors. The encoder is then trained as TransE was, but on its *outputs*.
 # A triple's distance is
 # $D(h, r, t) = \lVert \mathbf h_h'' + \mathbf g_r' - \mathbf h_t'' \rVert_1$. For a true triple $x$
-# and a **negative** $x'$, made by replacing its head or its tail at random, the hinge loss is
+# and a negative $x'$, the **hinge loss** is chapter 2's margin loss, written with distances:
 #
 # $$\max\big(0,\; \gamma + D(x) - D(x')\big).$$
-#
-# With a margin of $\gamma = 1$, a true triple at distance 2 and a negative at 2.5 cost 0.5. Once
-# the negative is beyond 3, they cost nothing.
 #
 # ### Exercise 6.7: The hinge as it was printed
 #
@@ -360,10 +358,8 @@ figures.convkb(
 )
 
 # %% [markdown]
-# The decoder learns by the **soft-margin loss** $\log(1 + e^{-yf})$, with $y = 1$ for a true triple
-# and $y = -1$ for a negative. It is chapter 2's logistic loss. A score of 3 costs 0.05 if the
-# triple is true, and 3.05 if it is a negative. (The code adds one more bias to $f$, which changes
-# no ranking.)
+# The decoder learns by the **soft-margin loss**, which is chapter 2's logistic loss:
+# $\log(1 + e^{-yf})$, with $y = 1$ for a true triple and $y = -1$ for a negative.
 #
 # One detail will matter later. The decoder **goes on training its copies** of the vectors, and the
 # attention layers are never run again.
@@ -434,7 +430,8 @@ for label, features in {"with the ReLU": filtered.relu(), "without it": filtered
 # %% [markdown]
 # ## 6.5 Train it
 #
-# Our defaults are chosen to train in seconds on a CPU, and they differ from the original.
+# Like the authors, we leave the target edges in the graph (section 3.9). Elsewhere we differ, so as
+# to train in seconds on a CPU.
 #
 # | | The authors' code | What we do |
 # |---|---|---|
@@ -476,8 +473,7 @@ claim(abs(best.decoder - best.encoder) < 0.025, "The decoder ends about where th
 # little higher. The decoder starts from that level, and adds next to nothing.
 #
 # Now train with your own parts. Once exercises 6.2 and 6.7 pass, delete `graph_ops.` and `losses.`
-# below. We skip the decoder to save time. It is also instructive to try the hinge as it was
-# printed.
+# below. We skip the decoder to save time.
 
 # %%
 mine = kgtutor.train(
@@ -493,9 +489,8 @@ mine
 # ## 6.6 What attention explains
 #
 # Attention is often offered as an explanation: read the weights, and see which facts the model
-# relied on. So let us read them. Each line below is an edge into one entity, as thick as its
-# weight. Its sender is followed by its relations in brackets, where ⁻¹ marks an edge read
-# backwards.
+# relied on. Each line below is an edge into one entity, as thick as its weight. Its sender is
+# followed by its relations in brackets, where ⁻¹ marks an edge read backwards.
 
 # %%
 favourites = ["Uruguay", "Switzerland", "Montevideo", "Spanish", "Euro", "Japan", "Swahili"]
@@ -514,9 +509,8 @@ viz.explore(
 
 # %% [markdown]
 # It is tempting to tell a story about the top line. Look at the bars first: they are all close to
-# an even share. Then change the head, and watch the order change. Notice too what auxiliary edges
-# are like in practice: many only say that two countries share a hub, such as the day that starts
-# the week.
+# an even share. Then change the head, and watch the order change. Notice too that many auxiliary
+# edges only say that two countries share a hub, such as the day that starts the week.
 #
 # To see all entities at once, divide each weight by its receiver's even share, so that 1 means "no
 # preference". The right panel follows real and auxiliary edges through training. For one entity of
@@ -556,9 +550,6 @@ claim(abs(learned.mrr - flat.mrr) < 0.02, "Erasing the learned attention hardly 
 # - **A weight is not an influence.** An edge contributes $\alpha\,\mathbf c$, and $\mathbf c$ may
 #   be long or short. The residual bypasses the weights altogether.
 # - **It does not make the prediction.** The decoder does, from vectors that it has trained further.
-#
-# The weights tell you how the encoder mixed an entity's edges, to give the decoder a place to
-# start. They do not tell you why an answer came first.
 #
 # ### Which parts earn their place?
 #
@@ -601,8 +592,7 @@ claim(change.iloc[4:].idxmin() == "no pretraining", "Losing the pretraining cost
 #
 # ## 6.7 Making it fast
 #
-# Written literally, both halves of KBGAT are slow enough to discourage the experiments that we have
-# just run. Each has an exact shortcut.
+# Written literally, both halves of KBGAT are slow. Each has an exact shortcut.
 #
 # ### Project entities, not edges
 #
@@ -612,26 +602,24 @@ claim(change.iloc[4:].idxmin() == "no pretraining", "Losing the pretraining cost
 # $$\mathbf c_{ijk} = \mathbf h_i \mathbf A^\top + \mathbf h_j \mathbf B^\top + \mathbf g_k \mathbf C^\top,$$
 #
 # and each term belongs to one entity or one relation, so it can be computed once and shared. The
-# dot product with $\mathbf w_2$ splits in the same way, into three *numbers*:
+# dot product with $\mathbf w_2$ splits in the same way, into three *numbers*, for the receiver, the
+# sender and the relation:
 #
 # $$b_{ijk} = \operatorname{LeakyReLU}(p_i + s_j + q_k) \qquad\quad \mathbf z_i = \Big(\sum \alpha_{ijk}\Big)\,\mathbf h_i \mathbf A^\top + \sum \alpha_{ijk}\,\mathbf h_j \mathbf B^\top + \sum \alpha_{ijk}\,\mathbf g_k \mathbf C^\top$$
 #
 # The last two sums are chapter 3's fused neighbour sums, which store no vector for any edge. The
-# first is usually 1. But it is 0 for an entity with no edges, and varies under dropout, so we keep
-# it.
+# first, in brackets, is 1 except under dropout and for an entity with no edges.
 #
-# The algebra also tells us something about the model. The receiver adds the same $p_i$ to all of
-# its logits, and LeakyReLU preserves order. So **every receiver puts (sender, relation) pairs in
-# the same order**. If a head prefers (Spanish, spoken in) to (English, spoken in) for one country,
-# it does so for all.
+# The algebra also shows that KBGAT inherits GAT's limit. The receiver adds the same $p_i$ to all of
+# its logits, so **every receiver puts (sender, relation) pairs in the same order**. If a head
+# prefers (Spanish, spoken in) to (English, spoken in) for one country, it does so for all.
 #
 # ### Exercise 6.11: Three numbers make a logit
 #
 # **core** · implement · ★★☆ · 8 min · about 2 lines
 #
 # Return the tables $p$, $s$ and $q$, such that
-# $\mathbf c_{ijk} \cdot \mathbf w_2 = p_i + s_j + q_k$ for any edge. You are not given the edges,
-# as you no longer need them.
+# $\mathbf c_{ijk} \cdot \mathbf w_2 = p_i + s_j + q_k$ for any edge.
 
 
 # %%
@@ -1059,10 +1047,9 @@ claim(not same[True], "With the leaky sampler, they give different weights.")
 # same score. An evaluator that lists the true answer first and then sorts, as KBGAT's does, can
 # hand it first place among its equals.
 #
-# Chapter 1 gave three rules for a tie. The answer takes the **best** place, the **worst**, or a
-# random one, whose average we call **expected**. Sun et al. call them TOP, BOTTOM and RANDOM. With
-# scores $(5, \mathbf 2, 2, 2, 0)$ and the answer in bold, the ranks are 2 at best, 4 at worst, and
-# 3 on average.
+# Sun et al. call chapter 1's best, worst and expected rules TOP, BOTTOM and RANDOM. With scores
+# $(5, \mathbf 2, 2, 2, 0)$ and the answer in bold, the ranks are 2 at best, 4 at worst, and 3 on
+# average.
 #
 # ### Exercise 6.17: Three ranks for one answer
 #
@@ -1103,15 +1090,16 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 # test answers higher. No check on the evaluator can find it. With that in mind, read the
 # re-evaluation.
 #
-# | MRR on FB15k-237 (Sun et al., 2020) | as reported | best | random | worst |
+# | MRR on FB15k-237 (Sun et al., 2020) | as reported | best | expected | worst |
 # |---|---|---|---|---|
 # | ConvE | 0.325 | 0.324 | 0.324 | 0.324 |
 # | ConvKB | 0.396 | 0.407 | 0.243 | 0.130 |
 # | CapsE | 0.523 | 0.511 | 0.032 | 0.009 |
 # | KBGAT, rerun without the leak | 0.518 | 0.157 | 0.157 | 0.157 |
 #
-# ConvE stands. ConvKB and CapsE owed their scores to ties. KBGAT has the same score under every
-# rule: **its fall was the leak's doing, and not the ties'.**
+# ConvE stands. ConvKB and another scorer, CapsE, owed their scores to ties. KBGAT has the same
+# score under every rule: **its fall was the leak's doing, and not the ties'.** (Even with the leak,
+# a run logged in the study's repository reached only 0.433.)
 #
 # So the claim that KBGAT was the state of the art does not hold. Nor is 0.157 the last word on the
 # method: the NeuralKG library lists 0.19 in one place and 0.28 in another for its own leak-free
@@ -1139,13 +1127,6 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 # It is a real cost, and one that you cannot escape in use. The facts that you want to discover are
 # by definition in no table, so a sampler cannot spare them. The leaky score measures a situation
 # that never arises: predicting facts that you already have.
-#
-# </details>
-#
-# <details><summary><b>Why may the evaluator's filter use the test triples, if the sampler may not?</b></summary>
-#
-# The filter acts after the model is fixed. It decides how a ranking is marked, and nothing flows
-# from it back to the weights. The sampler decides what the gradients are.
 #
 # </details>
 #

@@ -26,7 +26,7 @@ from torch import Tensor, nn
 
 import kgtutor
 from kgtutor import viz
-from kgtutor.course import check, claim, progress, show_source, start_chapter
+from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import split, with_reciprocals
 from kgtutor.models import Model, Scorer, Stage
 from kgtutor.viz import own_graph as figures
@@ -109,7 +109,8 @@ claim("Atlantis" not in raw.entities, "No false row became a fact.")
 # Some files cannot be read without a guess. Several public data sets put the relation *last*, and
 # have no header to say so. Read in the usual order, such a file would train without complaint, on
 # nonsense. The data give it away, because relations are few, and it is heads and tails that share
-# names. So `load` stops and asks.
+# names. So `load` stops and asks. (Its messages name options as the command line does: in Python,
+# `--columns` is `columns=`.)
 
 # %%
 relation_last = truth[["head", "tail", "relation"]].to_numpy()
@@ -175,6 +176,9 @@ def usual_spellings(mentions: list[str]) -> dict[str, str]:
 
 
 check(usual_spellings)
+
+# %%
+hint("usual_spellings")
 
 # %% [markdown]
 # Keep repairs in code, and leave the file as it came. Then a reader can see what you changed, and
@@ -290,9 +294,10 @@ graph
 figures.facts_per_entity(graph)
 
 # %% [markdown]
-# The score will say nothing about the entities on the left, and most about the well-described ones
-# on the right. If your graph is nearly all first bar, it is a list of records more than a network,
-# and no method in this book will do much with it. The cure is more facts that *join* entities.
+# The score will say nothing about the entities in the first bar, and most about the well-described
+# ones on the right. If your graph is nearly all first bar, it is a list of records more than a
+# network, and no method in this book will do much with it. The cure is more facts that *join*
+# entities.
 #
 # Two leaks are beyond any splitter, so check them yourself. If a relation was computed from others,
 # as a continent can be from a region, predicting it only recovers the formula. And if your facts
@@ -301,8 +306,9 @@ figures.facts_per_entity(graph)
 #
 # ## 9.4 Train: is it better than counting?
 #
-# Start with `complex-dura`, which is quick and hard to beat. The setting most worth trying is the
-# weight of its penalty, `reg_weight`. We choose it on the validation facts.
+# Start with `complex-dura`, which is quick and hard to beat. The setting most worth trying is
+# `reg_weight`, the weight of its penalty against overfitting (chapter 7). We choose it on the
+# validation facts.
 
 # %%
 runs = {
@@ -319,10 +325,11 @@ none, *penalised = (each.mrr for each in valid.values())
 claim(min(penalised) > none + 0.03, "Both penalties beat training without one.")
 
 # %% [markdown]
-# A curve ends early where validation has stopped improving, and each run keeps its best epoch.
+# A curve ends early where validation has stopped improving, and each run keeps its best epoch. If
+# the winner is at one end of the range that you tried, a better value may lie beyond it.
 #
-# Now that nothing is left to choose, we look at the test facts, once. Expect a somewhat higher
-# score than on validation: as chapter 1 showed, the test ranking filters out more true answers.
+# Our choice made, we look at the test facts, once. Expect a somewhat higher score than on
+# validation: as chapter 1 showed, the test ranking filters out more true answers.
 
 # %%
 result = run.evaluate()
@@ -512,7 +519,7 @@ sorted(path.name for path in (folder / "final").iterdir())
 # the earlier one, and say so.
 #
 # Ours is in a temporary folder; give `out=` a real one to keep yours. Your colleague then needs no
-# notebook:
+# notebook. Each row of `gaps.csv` is a triple with `?` for the missing end.
 #
 # ```sh
 # kgtutor predict final --head Peru --relation borders --hide-known
@@ -692,6 +699,11 @@ claim(
 #   Knowledge Graph Completion.* NeurIPS. [arXiv:2011.05816](https://arxiv.org/abs/2011.05816).
 #
 # The project's `docs/own-data.md` lists every file format, option and size limit.
+#
+# To see an exercise's answer, put its name between the quotes.
 
 # %%
+name = ""
+if name:
+    solution(name)
 progress()

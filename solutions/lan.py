@@ -180,6 +180,12 @@ def _(entity, relation, num_relations):
     return together / together.diagonal().clamp(min=1)[:, None]
 
 
+@mining.mistake("A repeated relation is counted twice. Mark what each entity has with 0 or 1.")
+def _(entity, relation, num_relations):
+    counts = edge_counts(entity, relation, num_relations)
+    return counts.T @ counts / counts.sum(0).clamp(min=1)[:, None]
+
+
 @mining.mistake("A relation that no entity has gives 0 / 0. Its row should be zeros.")
 def _(entity, relation, num_relations):
     has = edge_counts(entity, relation, num_relations).clamp(max=1)
@@ -542,6 +548,11 @@ def _(neighbours, relations, is_head):
 @translating.mistake("You add the relation in every case. For a new head, subtract it.")
 def _(neighbours, relations, is_head):
     return (neighbours + relations).mean(0)
+
+
+@translating.mistake("You subtract the relation in every case. For a new tail, add it.")
+def _(neighbours, relations, is_head):
+    return (neighbours - relations).mean(0)
 
 
 def right_answers(threshold, scores, labels):

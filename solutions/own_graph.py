@@ -110,7 +110,12 @@ merging = Exercise(
         on the one to show, so `USA` does not become `usa` or `Usa`. Look over the result before you
         use it: in biology `TP53` is a human gene, and `Tp53` is a rat's.
     """,
-    examples=[([],), (["PERU", "Peru", "Peru"],), (["usa", "USA", "USA", "Mali"],)],
+    examples=[
+        ([],),
+        (["PERU", "Peru", "Peru"],),
+        (["usa", "USA", "USA", "Mali"],),
+        (["Gießen", "GIESSEN"],),
+    ],
     properties=lambda usual, mentions: set(usual.items()),  # as a set, so that case counts
     random_case=lambda size: ([SPELLINGS[i] for i in torch.randint(6, (2 * size,))],),
 )
@@ -130,6 +135,13 @@ def _(mentions):
 @merging.mistake("Include every spelling as a key, even one that maps to itself.")
 def _(mentions):
     return {each: usual for each, usual in usual_spellings(mentions).items() if each != usual}
+
+
+@merging.mistake("`lower()` keeps Gießen and GIESSEN apart. Use `casefold()`.")
+def _(mentions):
+    commonest_last = reversed(Counter(mentions).most_common())
+    usual = {each.lower(): each for each, _ in commonest_last}
+    return {each: usual[each.lower()] for each in mentions}
 
 
 def mirror_shares(triples: Tensor, num_relations: int) -> Tensor:

@@ -108,6 +108,8 @@ def rules(confidence: Tensor, names: Sequence[str], title: str, digits: int | No
     heatmap(table, "confidence", title, digits=digits, ax=ax)
     if len(names) > 8:
         ax.tick_params(labelsize=7.5)
+        for label in ax.get_xticklabels():
+            label.set(rotation=90, ha="right", va="center", rotation_mode="anchor")
     return plot
 
 

@@ -11,7 +11,7 @@ from kgtutor.runs import Run
 from kgtutor.viz.charts import bars
 from kgtutor.viz.diagrams import arrow, blank, box, draw_graph
 from kgtutor.viz.start import answers
-from kgtutor.viz.style import BLUE, GREEN, GREY, ORANGE, RED, Plot, figure, plain
+from kgtutor.viz.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Plot, figure, plain
 
 
 def workflow() -> Plot:
@@ -122,10 +122,10 @@ def neighbour_weights(weighed: Mapping[str, pd.DataFrame]) -> Plot:
     for ax, (question, table) in zip(axes[0], weighed.items(), strict=True):
         table = table.sort_values(["relation", "neighbour"], ascending=False)
         facts = (table["relation"] + ": " + table["neighbour"]).map(plain)
-        ax.barh(facts, table["logic"], color=BLUE)
-        ax.barh(facts, table["neural"], left=table["logic"], color=ORANGE)
+        ax.barh(facts, table["logic"], color=ORANGE)
+        ax.barh(facts, table["neural"], left=table["logic"], color=PURPLE)
         ax.set(title=plain(f"asked for its {question}"), xlabel="weight")
-    parts = {"from counting rules": BLUE, "from learned attention": ORANGE}
+    parts = {"from counting rules": ORANGE, "from learned attention": PURPLE}
     handles = [Patch(color=colour, label=name) for name, colour in parts.items()]
     plot.legend(handles=handles, loc="outside lower center", ncols=2)
     return plot
