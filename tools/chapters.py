@@ -14,16 +14,27 @@ import jupytext
 import nbformat
 from nbclient import NotebookClient
 
+from kgtutor.course.links import COLAB_TAG, configured_source
+
 CHAPTERS = Path(__file__).parent.parent / "chapters"
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+
+
+def colab_cell() -> nbformat.NotebookNode:
+    folded = {"tags": [COLAB_TAG], "jupyter": {"source_hidden": True}}
+    return nbformat.v4.new_code_cell(configured_source().colab_cell(), id="colab", metadata=folded)
 
 
 def notebook_of(source: Path) -> nbformat.NotebookNode:
     notebook = jupytext.reads(source.read_text("utf-8"), fmt="py:percent")
     notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
+    # Jupytext's pairing writes the Colab cell back to the .py of a notebook saved in JupyterLab.
+    notebook.cells = [cell for cell in notebook.cells if cell.metadata.get("tags") != [COLAB_TAG]]
     for number, cell in enumerate(notebook.cells):
         cell.id = f"cell-{number}"
         cell.metadata = {key: value for key, value in cell.metadata.items() if key == "tags"}
+    first_code = [cell.cell_type for cell in notebook.cells].index("code")
+    notebook.cells.insert(first_code, colab_cell())
     return nbformat.from_dict(notebook)
 
 

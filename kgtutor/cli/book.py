@@ -1,4 +1,4 @@
-"""Commands that hand out the book."""
+"""Commands that hand out the book, build it, and check that it can run."""
 
 import subprocess
 import sys
@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
+
+from kgtutor.cli.common import Device, say
+from kgtutor.errors import KgtutorError
 
 commands = typer.Typer()
 
@@ -35,3 +38,34 @@ def lab(context: typer.Context, folder: BookFolder = Path("kgtutor-book")) -> No
         with suppress(KeyboardInterrupt):  # Jupyter gets Ctrl-C too, and asks before it stops
             jupyter.wait()
     raise typer.Exit(jupyter.returncode)
+
+
+@commands.command()
+def build_book(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder, or an earlier build.")],
+    chapter: Annotated[
+        list[str] | None, Option(metavar="N", help="Build only this chapter; may be repeated.")
+    ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Execute cached chapters again.")] = False,
+) -> None:
+    """Execute the chapters, and build them into a web site in DIR."""
+    from kgtutor.course import web
+
+    print(f"The book starts at {web.build_book(folder, chapter or (), fresh, say)}")
+
+
+@commands.command()
+def doctor(device: Device = None) -> None:
+    """Print versions, and check a few steps of each model on the device against the CPU."""
+    from kgtutor.course.doctor import examine, versions
+    from kgtutor.training import choose_device
+
+    chosen, failed = choose_device(device), []
+    print(*(f"{name:<14}{value}" for name, value in versions(chosen).items()), "", sep="\n")
+    for finding in examine(chosen):
+        print(f"{finding.name:<14}{'ok' if finding.ok else 'FAILED':<8}{finding.detail}")
+        if not finding.ok:
+            failed.append(finding.name)
+    if failed:
+        raise KgtutorError(f"These checks failed on {chosen}: {', '.join(failed)}.")
+    print("\nEvery check passed.")

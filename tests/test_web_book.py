@@ -1,0 +1,196 @@
+"""The web book, built from a tiny chapter, and its Binder and Colab links."""
+
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from zipfile import ZipFile
+
+import nbformat
+import pytest
+from browsers import chromium_page
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+import kgtutor
+from kgtutor import KgtutorError
+from kgtutor.course import links
+from kgtutor.course.links import Source
+from kgtutor.course.web import build_book, building, executing
+from kgtutor.course.web.appendices import bibliography, references
+
+ROOT = Path(__file__).parent.parent
+SOURCE = Source("https://github.com/OWNER/REPO", "term-1")
+PROSE = r"""# 1. Tiny
+
+An aardvark has $\mathbf h$ and
+$$\sum_i h_i.$$
+
+| Size |
+|---|
+| $|h|$ |
+
+<details><summary>Why $d < N$?</summary>
+
+Because.
+
+</details>
+
+## References
+
+- Author. *A title.*
+  2020.
+"""
+CODE = [
+    "from kgtutor import viz\nfrom kgtutor.course import *\nstart_chapter('start')",
+    "viz.explore(lambda n: viz.bars({'a': n}, 'x', 'Bars'), n=viz.slider('n', 1, 3, 2))",
+    "def pairwise_distances(queries, table):\n raise NotImplementedError\n"
+    "check(pairwise_distances)",
+    "hint('pairwise_distances')",
+    "claim(True, 'It holds.')",
+]
+
+
+def write_chapter(path, prose, *code):
+    colab = new_code_cell(SOURCE.colab_cell(), metadata={"tags": [links.COLAB_TAG]})
+    cells = [new_markdown_cell(prose), colab, *map(new_code_cell, code)]
+    nbformat.write(new_notebook(cells=cells), path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def book(tmp_path_factory):
+    home = tmp_path_factory.mktemp("web")
+    write_chapter(home / "01_tiny.ipynb", PROSE, *CODE)
+    write_chapter(home / "02_left_out.ipynb", "# 2. Left out", "1 / 0")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KGTUTOR_CACHE", str(home / "cache"))
+        patch.setattr(building, "book_folder", lambda name: home)
+        patch.setattr(building, "find_source", lambda: SOURCE)
+        return build_book(home / "book", only=["1"]).parent
+
+
+def test_a_page_needs_no_kernel(book):
+    page = (book / "01_tiny.html").read_text("utf-8")
+    assert page.count('class="hint-fold"') >= 2 and page.count('class="solution-fold"') == 1
+    assert "It holds." in page and "has controls" in page and "_images/" in page
+    assert not any(text in page for text in ("not attempted", "widget-view", "google.colab"))
+    assert all(address in page for address in SOURCE.links("01_tiny.ipynb").values())
+
+
+def test_the_book_has_its_appendices(book):
+    assert ZipFile(book / "figures.zip").namelist() == ["figures/01_tiny-01.png"]
+    expected = {"glossary": "filtered rank", "bibliography": "A title.", "api": "Run.predict"}
+    assert all(
+        text in (book / f"{name}.html").read_text("utf-8") for name, text in expected.items()
+    )
+    assert not (book / "02_left_out.html").exists()
+
+
+def test_maths_and_search_work_offline(book):
+    with chromium_page() as page:
+        page.goto((book / "01_tiny.html").as_uri())
+        page.evaluate("new Promise(done => MathJax.Hub.Queue(done))")
+        assert page.locator("article .MathJax").count() == 4
+        assert "$" not in page.locator("article").inner_text()
+        page.goto((book / "search.html").as_uri() + "?q=aardvark")
+        page.locator("#search-results a", has_text="Tiny").first.wait_for()
+        assert not [each for each in page.problems if each.startswith("http")]
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [("1 / 0", "ZeroDivision"), ("from kgtutor.course import claim; claim(False, 'No')", "hold")],
+)
+def test_an_error_or_a_false_claim_fails_the_build(tmp_path, monkeypatch, code, cause):
+    monkeypatch.delenv("KGTUTOR_STRICT")
+    monkeypatch.setattr(building, "book_folder", lambda name: tmp_path)
+    write_chapter(tmp_path / "01_bad.ipynb", "# Bad", "pass", code)
+    with pytest.raises(KgtutorError, match=f"01_bad failed .* `{code[:5]}.*{cause}"):
+        build_book(tmp_path / "book")
+    assert not (tmp_path / "book").exists()
+
+
+def test_only_a_change_of_code_executes_again(tmp_path, monkeypatch):
+    runs = []
+    monkeypatch.setattr(executing, "execute", lambda notebook, name: runs.append(name))
+
+    def executes(prose, code, library="a", fresh=False):
+        runs.clear()
+        chapter = write_chapter(tmp_path / "01.ipynb", prose, code)
+        assert executing.executed(chapter, library, fresh, print).cells[0].source == prose
+        return bool(runs)
+
+    assert executes("Old", "1") and not executes("New", "1") and executes("New", "1", fresh=True)
+    assert executes("New", "2") and executes("New", "2", library="b")
+
+
+def test_it_replaces_its_own_files_and_no_others(tmp_path):
+    html, folder = tmp_path / "html", tmp_path / "book"
+    html.mkdir()
+    (html / "old.html").touch()
+    for taken in (html, html / "old.html"):
+        with pytest.raises(KgtutorError, match="not a built book"):
+            build_book(taken)
+    building.publish(html, folder)
+    (folder / "CNAME").touch()
+    (html / "old.html").rename(html / "new.html")
+    building.publish(html, folder)
+    assert building.files_in(folder) == {building.LEDGER, "CNAME", "new.html"}
+
+
+def test_an_unknown_chapter_is_refused(tmp_path):
+    with pytest.raises(KgtutorError, match="no chapter named '77'"):
+        build_book(tmp_path, only=["77"])
+
+
+def test_the_bibliography_lists_each_work_once():
+    chapters = {path.stem: nbformat.read(path, 4) for path in building.chosen_chapters(())}
+    assert references(chapters["07_dura"])
+    assert bibliography(chapters).casefold().count("translating embeddings for modeling") == 1
+
+
+def test_the_citation_has_this_version():
+    assert f"\nversion: {kgtutor.__version__}\n" in (ROOT / "CITATION.cff").read_text()
+
+
+@pytest.mark.parametrize(
+    ("remote", "address"),
+    [
+        ("git@host.example:group/book.git", "https://host.example/group/book"),
+        ("ssh://git@host.example:22/group/book.git", "https://host.example/group/book"),
+        ("https://name:secret@host.example/group/book/", "https://host.example/group/book"),
+        *((local, "") for local in ("", "/srv/book.git", "file:///srv/book", "C:/book")),
+    ],
+)
+def test_a_remote_becomes_a_public_address(remote, address):
+    assert links.web_address(remote) == address
+
+
+def test_the_setting_wins_over_the_remote(tmp_path, monkeypatch):
+    monkeypatch.setattr(links, "SETTING", tmp_path / "source.toml")
+    links.SETTING.touch()
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    assert links.find_source(tmp_path).links("01.ipynb") == {}
+    subprocess.run(["git", "remote", "add", "origin", "git@host.example:a/b"], cwd=tmp_path)
+    assert list(links.find_source(tmp_path).links("01.ipynb")) == ["Binder"]
+    assert links.configured_source() == Source()
+    links.SETTING.write_text(f'repository = "{SOURCE.repository}"\nrevision = "term-1"')
+    assert links.find_source(tmp_path) == SOURCE
+    links.SETTING.write_text("revision = 1")
+    with pytest.raises(KgtutorError, match="in quotes"):
+        links.find_source(tmp_path)
+
+
+def test_the_colab_cell_installs_on_colab_alone(monkeypatch):
+    calls = []
+    shell = {
+        "get_ipython": lambda: SimpleNamespace(run_line_magic=lambda *call: calls.append(call))
+    }
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    exec(SOURCE.colab_cell(), shell)
+    assert not calls
+    monkeypatch.setitem(sys.modules, "google.colab", SimpleNamespace())
+    exec(SOURCE.colab_cell(), shell)
+    assert calls == [("pip", f"install --quiet git+{SOURCE.repository}@term-1")]
+    with pytest.raises(RuntimeError, match="Set SOURCE"):
+        exec(Source().colab_cell(), shell)
