@@ -21,7 +21,7 @@
 # chapter 2, and gather and scatter from chapter 0.
 
 # %% tags=["parameters"]
-DATA = "world"  # or a benchmark's name, such as "codex-s"
+DATA = "world"  # or a benchmark, such as "codex-s"; only the training in section 3.9 uses it
 
 # %%
 from collections.abc import Callable
@@ -185,9 +185,10 @@ def neighbour_mean(features: Tensor, sender: Tensor, receiver: Tensor) -> Tensor
 check(neighbour_mean)
 
 # %% [markdown]
-# Let the **degree** $n_i$ be the number of edges into $i$, with its self-loop. A mean sets
-# $\alpha_{ij} = 1 / n_i$, and so treats every sender alike. But a hub says the same thing to
-# everyone. That a country is in the United Nations hardly tells you which country it is.
+# Let the **degree** $n_i$ be the number of edges into $i$: one for each of its facts, as in chapter
+# 1, and now one more for its self-loop. A mean sets $\alpha_{ij} = 1 / n_i$, and so treats every
+# sender alike. But a hub says the same thing to everyone. That a country is in the United Nations
+# hardly tells you which country it is.
 #
 # The **graph convolutional network** (GCN) of Kipf and Welling (2017) divides by both degrees:
 #
@@ -225,7 +226,7 @@ def edges_of(triples: Tensor, num_nodes: int) -> Edges:
 
 
 def fixed_weights(edges: Edges) -> dict[str, Tensor]:
-    degree = edges.offsets.diff()
+    degree = torch.bincount(edges.receiver, minlength=edges.num_nodes)
     n_i, n_j = degree[edges.receiver], degree[edges.sender]
     return {"sum": torch.ones_like(n_i).float(), "mean": 1 / n_i, "GCN": (n_i * n_j) ** -0.5}
 
@@ -233,7 +234,7 @@ def fixed_weights(edges: Edges) -> dict[str, Tensor]:
 edges = edges_of(world.train, world.num_entities)
 noise = F.normalize(torch.randn(world.num_entities, 64))
 outputs = {rule: neighbour_sum(noise, alpha, edges) for rule, alpha in fixed_weights(edges).items()}
-figures.lengths_by_degree(outputs, edges.offsets.diff())
+figures.lengths_by_degree(outputs, torch.bincount(edges.receiver))
 
 # %%
 hubs, leaves = world.degrees >= 50, world.degrees <= 2
@@ -273,7 +274,8 @@ claim(
 # | 1 | 0 | $\ln 3$ | 3 | 4 | 0.75 |
 # | 2 | 1 | $\ln 5$ | 5 | 5 | 1 |
 #
-# Edge 2 has no rival, so it gets weight 1 whatever its logit. Attention can only compare.
+# Edge 2 is alone in its segment, so it gets weight 1 whatever its logit. Attention can only
+# compare.
 #
 # ### Exercise 3.5: A softmax for each node
 #
@@ -344,8 +346,8 @@ viz.explore(
 # %% [markdown]
 # It cannot be done. The receiver adds the same amount to all of its logits, and LeakyReLU keeps
 # their order. So every receiver ranks the senders in the same way, and can change only how sharp
-# its preference is. A full GAT runs several such **heads** side by side, each with its own
-# $\mathbf W$ and $\mathbf a$, and joins their outputs. Each head has its own ranking.
+# its preference is. A full GAT runs several such **attention heads** side by side and joins their
+# outputs. Each has its own $\mathbf W$ and $\mathbf a$, and so its own ranking.
 #
 # ## 3.5 The same layer in DGL
 #
@@ -561,9 +563,10 @@ claim((heard > 0).float().mean() > 0.75, "With four layers, Lisbon hears from ov
 # **core** · predict, then run · ★★☆ · 6 min · about 1 line
 #
 # Go back to the five nodes, with their numbers 1, 2, 4, 8 and 16, and add self-loops. In each
-# round, every node takes the *mean* of what it receives. So Lisbon first becomes
-# $(1 + 4)/2 = 2.5$. What is Lisbon's number after a thousand rounds? Reason it out and return it,
-# and only then run the cell after this one.
+# round, every node takes the *mean* of what it receives. So Lisbon first becomes $(1 + 4)/2 = 2.5$.
+# What is Lisbon's number after a thousand rounds? Do not follow the rounds one by one: look for a
+# weighted total of the five numbers that no round changes. Return your answer, and only then run
+# the cell after this one.
 
 
 # %%
@@ -667,9 +670,13 @@ class Layer(nn.Module):
 # an edge of the graph, so that skill is of little use when it counts.
 #
 # The cure is to **hide the targets**: for each step, take the batch's own facts out of the graph.
-# The model below can train either way. Its decoder is DistMult, with a separate vector for each
-# reciprocal relation, and its loss is the softmax over all entities. A batch lists its queries in
-# `entity` and `relation`, and `answer[p]` is a true answer to query number `row[p]`.
+# The model below can train either way. Its decoder is DistMult with reciprocals, and its loss is
+# the softmax over all entities. Against overfitting, dropout zeroes some of the query's coordinates
+# at random, and `smoothing` spreads a tenth of the target over all candidates.
+#
+# To use `kgtutor.train`, a `Model` supplies `stages`, which say how to train it, and a `scorer` for
+# chapter 1's evaluator. The ideas are in `encode` and `loss`. A batch lists its queries in `entity`
+# and `relation`, and `answer[p]` is a true answer to query number `row[p]`.
 
 
 # %%
@@ -742,7 +749,7 @@ runs = {
     name: kgtutor.train(EncoderDecoder, graph, **shared, **own) for name, own in variants.items()
 }
 mrr = pd.Series({name: run.evaluate().mrr for name, run in runs.items()})
-figures.encoder_results(runs, mrr)
+figures.encoder_results(runs, mrr, baseline=kgtutor.train("frequency", graph).evaluate().mrr)
 
 # %%
 claim(mrr["GCN"] < mrr["no encoder"] - 0.03, "Trained naively, GCN is worse than no encoder.")
@@ -764,12 +771,12 @@ claim(
 # run the model without its encoder as a control, and give it time. These are single runs, so read
 # nothing into a gap of 0.01 or 0.02.
 #
-# Our layers also have a plain handicap. They cannot tell "borders" from "currency", since we threw
+# Our layers also have a plain handicap. They cannot tell `borders` from `currency`, since we threw
 # the relations away. Each of the next three papers puts them back into the weights:
 #
 # | Chapter | A neighbour's weight depends on | Normalised by | Targets hidden? |
 # |---|---|---|---|
-# | 4, LAN | its relation, its vector and the relation being asked about | the receiver's neighbours | yes |
+# | 4, LAN | its relation, its vector and the relation being asked about | the receiver's neighbours | by us, but not by the authors |
 # | 5, SACN | its relation alone: one learned number for each | nothing | no |
 # | 6, KBGAT | the whole triple: both ends and the relation | a segment softmax | no |
 #

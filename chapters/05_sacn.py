@@ -22,7 +22,7 @@
 # chapters 1 to 3.
 
 # %% tags=["parameters"]
-DATA = "world"  # or a benchmark's name, such as "codex-s"
+DATA = "world"  # or a benchmark, such as "codex-s"; only sections 5.7 and 5.8 use it
 
 # %%
 import math
@@ -59,15 +59,16 @@ graph, world = kgtutor.load(DATA), kgtutor.load("world")
 figures.architecture()
 
 # %% [markdown]
-# The **encoder**, along the top, passes messages over the whole training graph and gives a vector
-# for each entity. The **decoder** combines the head's vector $\mathbf h$ with the relation's vector
-# $\mathbf r$ to make a query vector $\mathbf q$. A candidate's score is its inner product with
+# The **encoder**, along the top, is a weighted GCN (WGCN). It passes messages over the whole
+# training graph and gives a vector for each entity. The **decoder** combines the head's vector
+# $\mathbf h$ with the relation's vector $\mathbf r$ to make a query vector $\mathbf q$, by way of
+# $C$ small convolution kernels (section 5.5). A candidate's score is its inner product with
 # $\mathbf q$.
 #
 # Notice that a relation appears twice. In the encoder it is a single number, $\alpha_r$. In the
 # decoder it is a vector, from a table that never passes through the encoder.
 #
-# > **The relation vectors are not pretrained.** Popular summaries of SACN say that they are, and
+# > **The relation vectors are not pretrained.** You may read elsewhere that they are, and
 # > the "TransE" in the decoder's name invites the idea. But no TransE model is ever trained. Both
 # > tables start as random numbers, and one loss trains everything together. That is the
 # > "end-to-end" of the paper's title. The model that does start from TransE is KBGAT, in chapter 6.
@@ -91,8 +92,9 @@ figures.iberia(iberia)
 # %% [markdown]
 # Recall that a GCN layer replaces each node's vector $\mathbf h_i$ with a weighted sum over its
 # neighbours $\mathcal N_i$, and that each further layer lets it hear from one edge further away.
-# The **weighted GCN** (WGCN) changes only the weights. Write $r(i, j)$ for the relation on the edge
-# between $i$ and $j$. With a learned matrix $\mathbf W$ and a non-linearity $\sigma$,
+# The **weighted GCN** changes only the weights, and we write the self-loop as a term of its own.
+# Write $r(i, j)$ for the relation on the edge between $i$ and $j$. With a learned matrix
+# $\mathbf W$ and a non-linearity $\sigma$,
 #
 # $$\mathbf h_i' = \sigma\Big(\sum_{j \in \mathcal N_i} \alpha_{r(i,j)}\, \mathbf h_j \mathbf W
 # \;+\; \mathbf h_i \mathbf W\Big).$$
@@ -197,10 +199,10 @@ check(sum_messages)
 #
 # optional, needs DGL · implement · ★★☆ · 8 min · about 6 lines
 #
-# Write the layer, without $\sigma$, and with the node's own term scaled by `alpha_self`. The graph
-# has its edges both ways already, and no self-loops are to be added. Each edge's relation is in
-# `graph.edata["relation"]`. As in PyTorch's linear layers, $\mathbf W$ is `weight.T`. DGL's
-# built-in functions are in `kgtutor.reference.import_dgl().function`.
+# Write the layer, without $\sigma$, and with the node's own term scaled by `alpha_self`. Use the
+# graph's edges as they are, and add none. Each edge's relation is in `graph.edata["relation"]`. As
+# in PyTorch's linear layers, $\mathbf W$ is `weight.T`. DGL's built-in functions are in
+# `kgtutor.reference.import_dgl().function`.
 
 
 # %%
@@ -227,7 +229,8 @@ show_source(reference.wgcn_layer, folded=True)
 #
 # To see the third, write $\mathbf z_j = \mathbf h_j \mathbf W$, and let $\mathbf g_i$ be the
 # gradient of the loss $\mathcal L$ by node $i$'s sum. Raising $\alpha_r$ adds a little more
-# $\mathbf z_j$ to that sum, for each edge $j \to i$ of relation $r$. So
+# $\mathbf z_j$ to that sum, for each edge $j \to i$ of relation $r$. So, with
+# $\langle \cdot, \cdot \rangle$ for the inner product,
 #
 # $$\frac{\partial \mathcal L}{\partial \alpha_r}
 # = \sum_{j \to i \text{ of relation } r} \langle \mathbf g_i, \mathbf z_j \rangle.$$
@@ -269,17 +272,15 @@ inputs = torch.randn(size, 100, requires_grad=True)
 
 def both_passes(form) -> tuple[Tensor, ...]:
     output = form()
-    return output, *torch.autograd.grad(output.square().mean(), [layer.alpha, inputs])[:1]
+    return output, *torch.autograd.grad(output.square().mean(), [layer.alpha, inputs])
 
 
 forms = {"fused": lambda: layer(inputs, big)}
 if dgl_missing():
     print(dgl_missing())
 else:
-    parameters, big_dgl = (
-        (layer.weight, layer.alpha, layer.alpha_self),
-        edges_to_dgl(big, "relation"),
-    )
+    big_dgl = edges_to_dgl(big, "relation")
+    parameters = layer.weight, layer.alpha, layer.alpha_self
     forms["DGL"] = lambda: reference.wgcn_layer(big_dgl, inputs, *parameters)
     pairs = zip(*map(both_passes, forms.values()), strict=True)
     claim(
@@ -368,8 +369,9 @@ check(attribute_triples)
 # runs a convolution over it: a little grid of weights, the **kernel**, slides along and takes a
 # weighted sum at each place.
 #
-# But an embedding is not an image. After folding, a kernel meets coordinates that have nothing to
-# do with each other. **Conv-TransE** leaves the folding out, so that $h_k$ always lies above $r_k$.
+# But an embedding is not an image. After folding, head and relation meet only along one seam, where
+# unrelated coordinates touch. **Conv-TransE** leaves the folding out, so that $h_k$ always lies
+# above $r_k$.
 
 # %%
 figures.two_layouts()
@@ -560,14 +562,14 @@ check(softmax_loss)
 # %%
 n = world.num_entities
 label = F.one_hot(torch.tensor(0), n).float()
+scores, smoothed = torch.zeros(n), 0.9 * label + 1 / n
 gradients = {
-    "BCE": torch.zeros(n).sigmoid() - (0.9 * label + 1 / n),
-    "BCE, every score lowered by log N": torch.full((n,), -math.log(n)).sigmoid()
-    - (0.9 * label + 1 / n),
-    "softmax": torch.zeros(n).softmax(0) - label,
+    "BCE": scores.sigmoid() - smoothed,
+    "BCE, every score lowered by log N": (scores - math.log(n)).sigmoid() - smoothed,
+    "softmax": scores.softmax(0) - label,
 }
-forces = {name: (-g[0].item(), g[1:].sum().item()) for name, g in gradients.items()}
-pd.DataFrame(forces, index=["pull up on the answer", "push down on the rest"]).T.round(2) + 0
+forces = {name: (g[0].item(), g[1:].sum().item()) for name, g in gradients.items()}
+pd.DataFrame(forces, index=["pull up on the answer", "push down on the rest"]).T.abs().round(2)
 
 # %% [markdown]
 # BCE starts by believing that every entity is an answer with probability one half. So nearly all
@@ -575,8 +577,9 @@ pd.DataFrame(forces, index=["pull up on the answer", "push down on the rest"]).T
 # chore, because lowering all scores alike leaves it unchanged.
 #
 # The middle row is a remedy, and is **our addition**, not the authors'. The setting `prior_offset`
-# subtracts $\log N$ from every score, so that each probability starts near $1/N$. Here are all
-# three in training. The curves come from a record of runs that would take too long here.
+# subtracts $\log N$ from every score, so that each probability starts near $1/N$. That is a wrong
+# answer's smoothed target, so there is nothing to push down. Here are all three in training. The
+# curves come from a record of runs that would take too long here.
 
 # %%
 record = load_record("sacn-world-variants")
@@ -608,11 +611,11 @@ claim(
 # |---|---|---|---|
 # | graph | all training facts | a random resample of them, which leaves some out | all training facts |
 # | self-loop's weight | 1 | learned | learned, from 1 |
-# | $\alpha$ at the start | | random, of size about 1 | 0.05 |
+# | $\alpha$ at the start | not stated | random, of size about 1 | 0.05 |
 # | loss | BCE | BCE, smoothed | softmax, smoothed |
 # | $d$ and $C$ | 200, and 100 or 300 | 200 and 200 | 64 and 16 |
 # | attribute triples | extra edges | extra edges, and training targets too | extra edges, if asked for |
-# | which epoch is kept | | the last | the best on validation |
+# | which epoch is kept | not stated | the last | the best on validation |
 #
 # In all three, the facts being predicted stay in the encoder's graph, which is the mismatch that we
 # met in chapter 3. Validation and test facts never enter it. Now we train SACN, the decoder alone
@@ -656,9 +659,10 @@ claim(early["SACN"] > early["Conv-TransE"] + 0.03, "SACN pulls ahead early in tr
 #
 # ### With your own functions
 #
-# The model takes your code as settings. Change the three values below to `sum_messages`,
-# `translational_convolution` and `softmax_loss`, without quotes, and a model made of your own parts
-# will train. Then try `smoothed_bce`. What do you expect after only 15 epochs?
+# The model takes your code as settings. Below, set `aggregate=sum_messages`,
+# `convolve=translational_convolution` and `loss=softmax_loss`, and a model made of your own parts
+# will train. Then try `loss=smoothed_bce`, which gets no offset. What do you expect after only 15
+# epochs?
 
 # %%
 mine = kgtutor.train("sacn", graph, epochs=15, aggregate=None, convolve=None, loss="softmax")
@@ -687,11 +691,11 @@ if graph.name == "world":
 
 # %% [markdown]
 # The model chose to listen to its neighbours, and not to all alike. It is tempting to read the bars
-# as the *importance* of each relation. Two of them show why you should not.
+# as the *importance* of each relation. Two of the bars for `world` show why you should not.
 #
-# "borders" is near the bottom, though a country's neighbours say much about it. But a border is
-# stored as two facts, so each neighbour is heard twice, and a country may have many. A weight is a
-# volume *for each edge*, and says little until you know how many edges there are.
+# "borders" is near the bottom, though a country's neighbours say much about it. But `world` stores
+# a border as two facts, so each neighbour is heard twice, and a country may have many. A weight is
+# a volume *for each edge*, and says little until you know how many edges there are.
 #
 # "capital" is negative in the first layer. But a capital is usually also a "city in" its country,
 # and then the two weights add, as they did for Lisbon. Here they largely cancel. A weight has a
@@ -761,8 +765,9 @@ claim(lead["mrr"].iloc[0] < 0, "Yet for the rarest answers, SACN's MRR is the lo
 # though, the degree matters far more than the model.
 #
 # The second claim adds a twist. A rare answer, such as a small city, reaches the top ten more often
-# with the encoder, but the very top less often. One likely cause is over-smoothing: messages
-# place a city among the cities of its country, and also make it harder to tell from them.
+# with the encoder. Yet its MRR falls, so it must be losing places at the very top. One likely cause
+# is over-smoothing: messages place a city among the cities of its country, and also make it harder
+# to tell from them.
 #
 # There is a puzzle in the right-hand panel. SACN is never more than 0.01 ahead, and yet the paper
 # has it more than 0.02 ahead overall. The two tables cannot both be averages over the same queries.
@@ -832,12 +837,12 @@ claim(
 #
 # The bottom two rows look like splendid news: take the graph away, and the model collapses. It
 # would be easy to stop here. But look again. "Self-loops only" has no graph, and neither has
-# Conv-TransE. Why should two extra layers drag a model down to the frequency baseline? That looks
-# less like a lack of information than a *failure to train*. And our settings were chosen for the
-# full model.
+# Conv-TransE. Why should two extra layers drag a model almost down to the frequency baseline? That
+# looks less like a lack of information than a *failure to train*. And our settings were chosen for
+# the full model.
 #
-# So we give these four models a second setting, with less dropout and a higher learning rate. We
-# found it by watching the self-loop model's validation score.
+# So we give SACN and the three models without the true graph a second setting, with less dropout
+# and a higher learning rate. We found it by watching the self-loop model's validation score.
 
 # %%
 retried = load_record("sacn-world-controls")
@@ -882,7 +887,8 @@ claim(
 # The graph is not useless. It brings more answers into the top ten, and it made the model far
 # easier to train: of the three models with layers, only SACN did well under both settings. But that
 # is a smaller claim than the one that we nearly made. It is also provisional, since two settings
-# are hardly a thorough search.
+# are hardly a thorough search. Nor is Conv-TransE the strongest model without an encoder: compare
+# its MRR with that of the plain DistMult table in section 3.9.
 
 # %% [markdown]
 # ## 5.12 The published results
@@ -896,7 +902,7 @@ claim(
 # | WN18RR | 40,943 | 11 | 86,835 | 3,034 | 3,134 |
 # | FB15k-237-Attr | 14,744 | 484 | 350,449 | 17,535 | 20,466 |
 #
-# And these are its filtered test results (Table 3).
+# And these are its filtered test results (Table 3). R-GCN is an earlier graph encoder.
 #
 # | Model | FB15k-237: MRR | Hits@1 | Hits@10 | WN18RR: MRR | Hits@1 | Hits@10 |
 # |---|---|---|---|---|---|---|
@@ -919,8 +925,8 @@ claim(
 # Read these with two cautions. First, the "10% over ConvE" rests on ConvE's early figures. Its
 # author later gave a Hits@10 of .515 on WN18RR, not .48, which leaves a gain of about 5% there.
 # Second, others have found SACN's figures hard to reach. An independent port to DGL reports an MRR
-# of .343 on FB15k-237, and the authors of CompGCN get .344 from a WGCN encoder with a ConvE
-# decoder. So expect about .34 from a full run.
+# of .343 on FB15k-237, and the authors of a later encoder, CompGCN, get .344 from a WGCN encoder
+# with a ConvE decoder. So expect about .34 from a full run.
 #
 # ## Summary
 #
@@ -946,7 +952,7 @@ claim(
 #
 # Only loosely. It depends on the relation alone, and not on the two nodes or on the query. Nor do a
 # node's weights compete, since there is no softmax. Every "currency" edge in the graph is equally
-# loud, whatever is being asked. LAN and KBGAT lift those limits.
+# loud, whatever is being asked. KBGAT's weights depend on the two nodes, and LAN's on the query.
 #
 # </details>
 #

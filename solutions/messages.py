@@ -430,6 +430,15 @@ def _(node, layers, sender, receiver, num_nodes):
     return inside
 
 
+@field.mistake("A node that joins the field is used again in the same layer, so paths run too far.")
+def _(node, layers, sender, receiver, num_nodes):
+    inside = torch.arange(num_nodes) == node
+    for _ in range(layers):
+        for j, i in zip(sender, receiver, strict=True):
+            inside[j] |= inside[i].item()
+    return inside
+
+
 def after_many_rounds() -> float:
     values = torch.tensor([1.0, 2.0, 4.0, 8.0, 16.0])
     degree = torch.tensor([2, 2, 4, 3, 2])  # with the self-loops
@@ -446,7 +455,7 @@ limit = Exercise(
     lines=1,
     tolerance=0.005,
     hints=[
-        "Do the five numbers stay apart? If not, look for a total that no round changes.",
+        "The five numbers end up equal. On the way, each is heard once for every edge it has.",
         "Multiply each node's value by its degree (with the self-loop), and add up. Work out that "
         "total before and after one round.",
     ],

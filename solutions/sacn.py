@@ -79,6 +79,13 @@ def _(triples, alpha, num_nodes):
     return matrix
 
 
+@adjacency.mistake("A repeated pair keeps only its last weight. Use `accumulate=True`, or a loop.")
+def _(triples, alpha, num_nodes):
+    head, relation, tail = triples.unbind(1)
+    one_way = torch.zeros(num_nodes, num_nodes).index_put((head, tail), alpha[relation])
+    return one_way + one_way.T + torch.eye(num_nodes)
+
+
 def sum_messages(features: Tensor, weights: Tensor, sender: Tensor, receiver: Tensor) -> Tensor:
     messages = weights[:, None] * features[sender]
     return torch.zeros_like(features).index_add(0, receiver, messages)
@@ -443,7 +450,6 @@ binary = Exercise(
         (torch.linspace(-200, 200, 20)[None], torch.eye(20)[:1]),
     ],
     random_case=lambda size: random_labels(size + 8),
-    gradients=True,
 )
 
 
@@ -461,6 +467,11 @@ def _(scores, labels):
 def _(scores, labels):
     targets, p = 0.9 * labels + 1 / labels.shape[1], scores.sigmoid()
     return -(targets * p.log() + (1 - targets) * (1 - p).log()).mean()
+
+
+@binary.mistake('`F.binary_cross_entropy` clips large losses. Use the form "with logits".')
+def _(scores, labels):
+    return F.binary_cross_entropy(scores.sigmoid(), 0.9 * labels + 1 / labels.shape[1])
 
 
 def softmax_loss(scores: Tensor, labels: Tensor) -> Tensor:
@@ -485,7 +496,6 @@ competing = Exercise(
         (floats([200, 0, -200], [1, 2, 3]), floats([0, 1, 1], [1, 0, 0])),
     ],
     random_case=random_labels,
-    gradients=True,
 )
 
 
@@ -497,6 +507,11 @@ def _(scores, labels):
 @competing.mistake("The softmax runs down the batch. It should run along the candidates.")
 def _(scores, labels):
     return softmax_loss(scores.T, labels.T)
+
+
+@competing.mistake("You average within each query first. Give every true answer the same say.")
+def _(scores, labels):
+    return F.cross_entropy(scores, labels / labels.sum(1, keepdim=True))
 
 
 def mean_over_answers(values: Tensor, answer: Tensor) -> Tensor:

@@ -233,11 +233,15 @@ def encoder_decoder() -> Plot:
     return plot
 
 
-def encoder_results(runs: Mapping[str, Any], mrr: pd.Series) -> Plot:
+def encoder_results(runs: Mapping[str, Any], mrr: pd.Series, baseline: float) -> Plot:
     plot, (left, right) = figure(2, height=3.6)
     learning_curves(runs, title="While training", ax=left)
-    bars(mrr, "test MRR", "At the best epoch", ax=right)
+    bars(mrr, "test MRR", "At the best epoch", baseline=baseline, ax=right)
     for bar, colour in zip(right.patches, PALETTE, strict=False):
         bar.set_color(colour)
     right.margins(x=0.2)
+    for ax in (left, right):
+        if legend := ax.get_legend():
+            legend.remove()
+    plot.legend(loc="outside lower center", ncols=3)
     return plot
