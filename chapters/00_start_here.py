@@ -15,7 +15,7 @@
 # **Time:** five minutes to your first prediction, and about 25 in all. **You need:** Python, and
 # enough PyTorch to know what a tensor and a gradient are.
 #
-# Run each cell with **Shift+Enter**. The first loads the book's tools.
+# Run each cell with **Shift+Enter**. The one below loads the book's tools.
 
 # %%
 import torch
@@ -281,8 +281,9 @@ if name:
 # | $(h, r, ?)$ and $(?, r, t)$ | a query for the tail, and one for the head |
 # | $r^{-1}$ | the *reciprocal* of $r$, which reads it backwards: $(t, r^{-1}, h)$ says the same as $(h, r, t)$ |
 # | $\mathbf h, \mathbf r, \mathbf t$ | the vectors of $h$, $r$ and $t$; vectors are rows, and bold capitals are matrices |
+# | $\mathbf h \cdot \mathbf t$, $\lVert \mathbf h \rVert$ | the inner product of two vectors, and the length of one |
 # | $f(h, r, t)$ | a triple's score; **higher always means more plausible** |
-# | $d$, $B$ | the length of a vector, and the size of a batch |
+# | $d$, $B$ | the *width* of a vector, which is how many numbers it has, and the size of a batch |
 #
 # ## 0.7 Routes through the book
 
@@ -299,7 +300,7 @@ figures.routes()
 # | get the strongest simple model | 1, 2 and 7 |
 # | understand graph neural networks on knowledge graphs | 1 to 3, then 5 and 6 |
 # | handle entities that appear after training | 1 to 3, then 4 |
-# | review papers with a sharper eye | 1, 6 and 8 |
+# | review papers with a sharper eye | 1, 6 (from section 6.8) and 8 |
 # | complete a graph of your own | 1 and 9 |
 #
 # ## Summary

@@ -423,7 +423,7 @@ claim(
 #
 # This has happened. Sun et al. (2020) re-evaluated published models on the benchmark FB15k-237.
 # One of them, ConvKB, had an MRR of 0.407 in the best case, 0.243 with ties shuffled, and 0.130 in
-# the worst case. Chapter 6 returns to it. The check is cheap: call `with_ties("best")` and
+# the worst case. Section 6.11 returns to it. The check is cheap: call `with_ties("best")` and
 # `with_ties("worst")` on a result. If they are far apart, ties are deciding the score.
 #
 # You have now built every part of the library's evaluator. It counts $g$ and $e$ for each query,
@@ -449,7 +449,7 @@ show_source(count_rivals, folded=True)
 #
 # **core** · implement · ★★☆ · 7 min · about 3 lines
 #
-# `queries` holds the training facts in both directions, as in Exercise 1.2, so its relation ids
+# `queries` holds the training facts in both directions, as in exercise 1.2, so its relation ids
 # are below $2R$. Return a table whose cell `[r, a]` counts the rows with relation `r` and answer
 # `a`.
 
@@ -464,7 +464,7 @@ check(answer_counts)
 
 # %% [markdown]
 # Once it passes, set `mine = True` to judge your own table. It should match the library's.
-# (`graph.queries` is Exercise 1.2.)
+# (`graph.queries` is exercise 1.2.)
 
 # %%
 mine = False
@@ -724,8 +724,8 @@ print(f"MRR {result.mrr:.3f} ± {result.ranks['reciprocal rank'].sem():.3f}")
 # <details><summary><b>The test filter uses test triples. Is that not a leak?</b></summary>
 #
 # No. The model has given its scores before the filter is applied, and nothing flows back to it.
-# It would be a leak if those triples shaped training: by choosing its negative examples, say.
-# Chapter 6 shows how much that can be worth.
+# It would be a leak if those triples shaped training: by choosing the triples that it
+# treats as false, say. Chapter 6 shows how much that can be worth.
 #
 # </details>
 #
@@ -754,17 +754,17 @@ print(f"MRR {result.mrr:.3f} ± {result.ranks['reciprocal rank'].sem():.3f}")
 #
 # ## References
 #
-# - Bordes, Usunier, Garcia-Durán, Weston and Yakhnenko. *Translating embeddings for modeling
-#   multi-relational data.* NeurIPS 2013. Filtered ranking.
-# - Toutanova and Chen. *Observed versus latent features for knowledge base and text inference.*
-#   CVSC workshop, 2015. FB15k-237.
-# - Dettmers, Minervini, Stenetorp and Riedel. *Convolutional 2D knowledge graph embeddings.* AAAI
-#   2018. WN18RR.
-# - Sun, Vashishth, Sanyal, Talukdar and Yang. *A re-evaluation of knowledge graph completion
-#   methods.* ACL 2020. The ConvKB figures are from the table in its
+# - Bordes, Usunier, Garcia-Durán, Weston and Yakhnenko (2013). *Translating embeddings for modeling
+#   multi-relational data*. NeurIPS. Filtered ranking.
+# - Toutanova and Chen (2015). *Observed versus latent features for knowledge base and text
+#   inference*. CVSC workshop. FB15k-237.
+# - Dettmers, Minervini, Stenetorp and Riedel (2018). *Convolutional 2D knowledge graph embeddings*.
+#   AAAI. WN18RR.
+# - Sun, Vashishth, Sanyal, Talukdar and Yang (2020). *A re-evaluation of knowledge graph completion
+#   methods*. ACL. The ConvKB figures are from the table in its
 #   [repository](https://github.com/svjan5/kg-reeval).
 #
-# To see an exercise's answer, put its name between the quotes.
+# To read an exercise's solution, put its name between the quotes.
 
 # %%
 name = ""

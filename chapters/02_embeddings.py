@@ -286,7 +286,7 @@ figures.pushes(positive=2.0)
 # spends most of its effort on the few highest negatives, which are the ones that spoil a rank.
 #
 # The logistic loss is the only one to care where zero is. TransE's scores are never positive, so
-# the library adds a constant to them when it uses that loss.
+# the library adds a constant to them when it uses that loss. The setting `margin` holds it.
 #
 # ### Exercise 2.5: The margin loss
 #
@@ -496,9 +496,10 @@ claim(
 # naturally, as two steps make a step: $\mathbf r_3 = \mathbf r_1 + \mathbf r_2$.
 #
 # In a bilinear model with one table, swapping head and tail transposes the matrix. So a relation
-# is symmetric if $\mathbf R^\top = \mathbf R$. If $\mathbf R^\top = -\mathbf R$, reversing a triple
-# negates its score, which gives antisymmetry. DistMult's diagonal matrix is always of the first
-# kind. ComplEx can be either, or a mixture.
+# is symmetric if its matrix $\mathbf R$ has $\mathbf R^\top = \mathbf R$. If
+# $\mathbf R^\top = -\mathbf R$, reversing a triple negates its score, which gives antisymmetry.
+# DistMult's diagonal matrix is always of the first kind.
+# ComplEx can be either, or a mixture.
 #
 # Matrices can be multiplied, but that does not guarantee composition. A high score for $(a, r_1, b)$
 # says only that $\mathbf a \mathbf R_1$ points roughly along $\mathbf b$, and not that it *is*
@@ -537,7 +538,7 @@ check(transe_favourite_neighbour)
 # implement · ★★☆ · 7 min · about 2 lines
 #
 # Prove the three entries that say "yes" to inversion. You are given one relation in TransE, in
-# ComplEx (laid out as in Exercise 2.3) and in RESCAL. For each, return the parameters $r'$ that
+# ComplEx (laid out as in exercise 2.3) and in RESCAL. For each, return the parameters $r'$ that
 # make $f(t, r', h) = f(h, r, t)$ for every head and tail.
 
 
@@ -819,20 +820,20 @@ claim(
 #
 # ## References
 #
-# - Nickel, Tresp and Kriegel. *A three-way model for collective learning on multi-relational data.*
-#   ICML 2011. RESCAL.
-# - Bordes, Usunier, Garcia-Durán, Weston and Yakhnenko. *Translating embeddings for modeling
-#   multi-relational data.* NeurIPS 2013. TransE.
-# - Yang, Yih, He, Gao and Deng. *Embedding entities and relations for learning and inference in
-#   knowledge bases.* ICLR 2015. DistMult.
-# - Trouillon, Welbl, Riedel, Gaussier and Bouchard. *Complex embeddings for simple link
-#   prediction.* ICML 2016. ComplEx.
-# - Lacroix, Usunier and Obozinski. *Canonical tensor decomposition for knowledge base completion.*
-#   ICML 2018. CP with reciprocal relations.
-# - Ruffinelli, Broscheit and Gemulla. *You CAN teach an old dog new tricks! On training knowledge
-#   graph embeddings.* ICLR 2020.
+# - Nickel, Tresp and Kriegel (2011). *A three-way model for collective learning on multi-relational
+#   data*. ICML. RESCAL.
+# - Bordes, Usunier, Garcia-Durán, Weston and Yakhnenko (2013). *Translating embeddings for modeling
+#   multi-relational data*. NeurIPS. TransE.
+# - Yang, Yih, He, Gao and Deng (2015). *Embedding entities and relations for learning and inference
+#   in knowledge bases*. ICLR. DistMult.
+# - Trouillon, Welbl, Riedel, Gaussier and Bouchard (2016). *Complex embeddings for simple link
+#   prediction*. ICML. ComplEx.
+# - Lacroix, Usunier and Obozinski (2018). *Canonical tensor decomposition for knowledge base
+#   completion*. ICML. CP with reciprocal relations.
+# - Ruffinelli, Broscheit and Gemulla (2020). *You CAN teach an old dog new tricks! On training
+#   knowledge graph embeddings*. ICLR.
 #
-# To see an exercise's answer, put its name between the quotes.
+# To read an exercise's solution, put its name between the quotes.
 
 # %%
 name = ""

@@ -18,7 +18,7 @@
 # - train a graph encoder, and find the trap that makes it worse than a plain table.
 #
 # **Time:** about an hour with the core exercises, and 100 minutes with all of them. **You need:**
-# chapter 2, and gather and scatter from chapter 0.
+# chapters 1 and 2, and gather and scatter from section 0.5.
 
 # %% tags=["parameters"]
 DATA = "world"  # or a benchmark, such as "codex-s"; only the training in section 3.9 uses it
@@ -96,8 +96,9 @@ check(both_ways)
 # %% [markdown]
 # ## 3.2 Gather, scale, scatter
 #
-# A real **layer** adds three things to our round. Write $\mathbf h_j$ for the features of node $j$,
-# and $\mathcal N_i$ for the nodes that send to $i$. Then
+# A real **layer** adds three things to our round. Write $\mathbf h_j$ for the features of node $j$
+# (with a subscript, $\mathbf h$ need not be a head), and $\mathcal N_i$ for the nodes that send to
+# $i$. Then
 #
 # $$\mathbf h_i' = \sigma\Big(\sum_{j \in \mathcal N_i} \alpha_{ij}\, \mathbf h_j \mathbf W\Big).$$
 #
@@ -254,7 +255,7 @@ claim(
 # ## 3.4 GAT: weights from the features
 #
 # GCN's weights are fixed before training starts. The **graph attention network** (GAT) of
-# Veličković and others (2018) learns whom to listen to. It takes three steps.
+# Veličković et al. (2018) learns whom to listen to. It takes three steps.
 #
 # 1. Transform each node: $\mathbf z_j = \mathbf h_j \mathbf W$.
 # 2. Give each edge a **logit**, a raw score, from its two ends and a learned vector $\mathbf a$.
@@ -825,9 +826,9 @@ claim(
 #
 # ## References
 #
-# - Kipf and Welling (2017). *Semi-Supervised Classification with Graph Convolutional Networks.*
+# - Kipf and Welling (2017). *Semi-supervised classification with graph convolutional networks*.
 #   ICLR.
-# - Veličković, Cucurull, Casanova, Romero, Liò and Bengio (2018). *Graph Attention Networks.* ICLR.
+# - Veličković, Cucurull, Casanova, Romero, Liò and Bengio (2018). *Graph attention networks*. ICLR.
 # - The Deep Graph Library: [dgl.ai](https://www.dgl.ai).
 #
 # To read an exercise's solution, put its name between the quotes.

@@ -9,7 +9,7 @@
 # Yet real graphs gain new products, papers and people every hour.
 #
 # You did not need a stored idea of Atlantis. You built one on the spot, from its neighbours, and
-# you leant on the European Union more than on the rest. The **logic attention network** (LAN) of
+# you leaned on the European Union more than on the rest. The **logic attention network** (LAN) of
 # Wang, Han, Li and Pan (2019) tries to do both: to *compute* a vector from the neighbours, and to
 # weigh each by its bearing on the question.
 #
@@ -476,7 +476,7 @@ check(weight_totals)
 # its query vector. The authors' code first scales all three vectors to unit length, and so do we.
 # Only the *direction* of an output vector matters.
 #
-# Training uses the margin loss of chapter 2. A true triple should beat a corrupted one, which has a
+# Training uses the margin loss of chapter 2. A true triple should beat a negative, which has a
 # random entity as its answer, by a margin $\gamma$. The paper applies this loss twice:
 #
 # $$\mathcal L = \max\big(0,\ \gamma - f^O_{\text{true}} + f^O_{\text{false}}\big) + \max\big(0,\ \gamma - f^I_{\text{true}} + f^I_{\text{false}}\big).$$
@@ -489,7 +489,7 @@ check(weight_totals)
 #
 # implement · ★☆☆ · 3 min · about 1 line
 #
-# Write one of the two terms, as in exercise 2.5. Each true score has $K$ false ones. Return the
+# Write one of the two terms, as in exercise 2.5. Each true triple has $K$ negatives. Return the
 # mean over all the pairs.
 
 
@@ -536,7 +536,7 @@ check(visible)
 # | target edge | left in | hidden (`mask`) |
 # | more than 64 neighbours | the first 64 in the file | 64, drawn anew at each step (`neighbours`) |
 # | short lists | padded; MEAN and LSTM read the padding, LAN does not | no padding |
-# | false triples for each true one | 1 | up to 16 (`negatives`) |
+# | negatives for each true triple | 1 | up to 16 (`negatives`) |
 # | validation | seen entities | unseen entities |
 
 # %%
@@ -719,7 +719,7 @@ viz.learning_curves(runs, title="Learning to place unseen entities")
 # An MRR is a mean over queries, so its 95% interval is about two standard errors either way. To
 # compare two models, take their difference *query by query* first. A query that is hard for both
 # then cancels, and the interval narrows. (Some queries share an entity, so even these intervals
-# are a little optimistic.)
+# are a little optimistic. Section 8.5 returns to paired intervals.)
 
 # %%
 results = {name: each.evaluate() for name, each in runs.items()} | {"frequency": result.baseline}
@@ -1096,7 +1096,7 @@ viz.explore(
 # <details><summary><b>Two newcomers know only each other. What does LAN say of them?</b></summary>
 #
 # Nothing. It looks one hop away, at stored vectors, and neither has one. Nor can it use a new
-# *relation*, which has no normal, no query vector and no rules.
+# *relation*, which has no normal, no $\mathbf z_q$ and no rules.
 #
 # </details>
 #
@@ -1126,13 +1126,16 @@ viz.explore(
 #
 # ## References
 #
-# - Wang, Han, Li and Pan (2019). *Logic Attention Based Neighborhood Aggregation for Inductive
-#   Knowledge Graph Embedding.* AAAI. [arXiv:1811.01399](https://arxiv.org/abs/1811.01399). Code:
+# - Wang, Han, Li and Pan (2019). *Logic attention based neighborhood aggregation for inductive
+#   knowledge graph embedding*. AAAI. [arXiv:1811.01399](https://arxiv.org/abs/1811.01399). Code:
 #   [wangpf3/LAN](https://github.com/wangpf3/LAN).
-# - Hamaguchi et al. (2017). IJCAI. The earlier work on unseen entities, and the source of the
-#   WordNet11 splits: [takuo-h/GNN-for-OOKB](https://github.com/takuo-h/GNN-for-OOKB).
-# - Dai et al. (2020). [arXiv:2009.12765](https://arxiv.org/abs/2009.12765). Unseen entities from
-#   translations, with no aggregator. Code:
+# - Hamaguchi et al. (2017). *Knowledge transfer for out-of-knowledge-base entities: a graph neural
+#   network approach*. IJCAI. The earlier work on unseen entities, and the source of the WordNet11
+#   splits. Code: [takuo-h/GNN-for-OOKB](https://github.com/takuo-h/GNN-for-OOKB).
+# - Dai et al. (2020). *Inductively representing out-of-knowledge-graph entities by optimal
+#   estimation under translational assumptions*.
+#   [arXiv:2009.12765](https://arxiv.org/abs/2009.12765). Unseen entities from translations, with no
+#   aggregator. Code:
 #   [Hunter-DDM/InvTransE-and-InvRotatE](https://github.com/Hunter-DDM/InvTransE-and-InvRotatE).
 #
 # To read an exercise's solution, put its name between the quotes.

@@ -5,7 +5,7 @@
 # of chapter 3 pours all of these into one sum, weighted by nothing but their degrees. Yet "uses the
 # euro" and "borders Spain" are different kinds of evidence. Should they not count differently?
 #
-# The **structure-aware convolutional network** (SACN) of Shang and others (2019) makes the smallest
+# The **structure-aware convolutional network** (SACN) of Shang et al. (2019) makes the smallest
 # change that lets them. It learns *one number for each relation*, which says how loudly that
 # relation's neighbours are heard. It pairs this encoder with a new decoder, Conv-TransE. The paper
 # reports a gain of about 10% over ConvE, the model that it builds on. We shall build both halves,
@@ -53,7 +53,7 @@ graph, world = kgtutor.load(DATA), kgtutor.load("world")
 #
 # The task is still to answer a query $(h, r, ?)$ by scoring every entity as the tail. A query for a
 # head is asked through the reciprocal relation, as $(t, r^{-1}, ?)$. Here is the path from the
-# parameters to the scores, for $N$ entities, $R$ relations and vectors of length $d$.
+# parameters to the scores, for $N$ entities, $R$ relations and vectors of width $d$.
 
 # %%
 figures.architecture()
@@ -222,18 +222,17 @@ show_source(reference.wgcn_layer, folded=True)
 # Speed matters here, because the encoder runs on the *whole graph at every step*, however small the
 # batch. Three observations make it cheap.
 #
-# 1. The edges never change, only their weights. So sort them once, and use chapter 3's fused sum.
+# 1. The edges never change, only their weights. So sort them once, and use section 3.6's fused sum.
 # 2. $(\mathbf A \mathbf H) \mathbf W = \mathbf A (\mathbf H \mathbf W)$. So sum over the edges on
-#    whichever side of $\mathbf W$ has the shorter vectors.
+#    whichever side of $\mathbf W$ has the narrower vectors.
 # 3. The gradient by $\alpha$ needs only the edges, and never an $N \times N$ matrix.
 #
 # To see the third, write $\mathbf z_j = \mathbf h_j \mathbf W$, and let $\mathbf g_i$ be the
 # gradient of the loss $\mathcal L$ by node $i$'s sum. Raising $\alpha_r$ adds a little more
-# $\mathbf z_j$ to that sum, for each edge $j \to i$ of relation $r$. So, with
-# $\langle \cdot, \cdot \rangle$ for the inner product,
+# $\mathbf z_j$ to that sum, for each edge $j \to i$ of relation $r$. So
 #
 # $$\frac{\partial \mathcal L}{\partial \alpha_r}
-# = \sum_{j \to i \text{ of relation } r} \langle \mathbf g_i, \mathbf z_j \rangle.$$
+# = \sum_{j \to i \text{ of relation } r} \mathbf g_i \cdot \mathbf z_j.$$
 #
 # In words: a relation's weight rises if its messages, on the whole, point the way that their
 # receivers need to move.
@@ -443,7 +442,7 @@ check(translational_convolution)
 # back to $d$:
 #
 # $$\mathbf q = \operatorname{ReLU}\big(\operatorname{vec}(\operatorname{ReLU}(\mathbf M))\,
-# \mathbf P\big), \qquad f(h, r, t) = \langle \mathbf q, \mathbf t \rangle.$$
+# \mathbf P\big), \qquad f(h, r, t) = \mathbf q \cdot \mathbf t.$$
 #
 # | Step | Shape | Around it, in the authors' code |
 # |---|---|---|
@@ -481,8 +480,8 @@ show_source(sacn.translational_convolution, sacn.ConvTransE, folded=True)
 # | TransE | $-\lVert \mathbf h + \mathbf r - \mathbf t \rVert$ | nothing |
 # | DistMult | $\sum_k h_k r_k t_k$ | nothing |
 # | ComplEx | $\operatorname{Re} \sum_k h_k r_k \bar t_k$ | nothing |
-# | ConvE | $\langle \mathbf q, \mathbf t \rangle$, with $\mathbf q$ from the folded $\mathbf h$ and $\mathbf r$ | 2-D kernels, a projection |
-# | Conv-TransE | $\langle \mathbf q, \mathbf t \rangle$, with $\mathbf q$ from the stacked $\mathbf h$ and $\mathbf r$ | $2 \times K$ kernels, a projection |
+# | ConvE | $\mathbf q \cdot \mathbf t$, with $\mathbf q$ from the folded $\mathbf h$ and $\mathbf r$ | 2-D kernels, a projection |
+# | Conv-TransE | $\mathbf q \cdot \mathbf t$, with $\mathbf q$ from the stacked $\mathbf h$ and $\mathbf r$ | $2 \times K$ kernels, a projection |
 # | ConvKB (chapter 6) | a weighted sum of the maps of $\mathbf h$, $\mathbf r$ *and* $\mathbf t$ | kernels, one weight vector |
 #
 # ### Exercise 5.10: Where the parameters are
@@ -617,8 +616,8 @@ claim(
 # | attribute triples | extra edges | extra edges, and training targets too | extra edges, if asked for |
 # | which epoch is kept | not stated | the last | the best on validation |
 #
-# In all three, the facts being predicted stay in the encoder's graph, which is the mismatch that we
-# met in chapter 3. Validation and test facts never enter it. Now we train SACN, the decoder alone
+# In all three, the facts being predicted stay in the encoder's graph, which is the trap of the target
+# edges (section 3.9). Validation and test facts never enter it. Now we train SACN, the decoder alone
 # on a plain table of entities, and SACN with attribute nodes.
 
 # %%
@@ -881,7 +880,7 @@ claim(
 
 # %% [markdown]
 # The collapse is gone. Most of what looked like the value of the graph was the value of *passing
-# the entity vectors through two more layers*. Zhang and others (2022) reach the same conclusion
+# the entity vectors through two more layers*. Zhang et al. (2022) reach the same conclusion
 # about such encoders in general.
 #
 # The graph is not useless. It brings more answers into the top ten, and it made the model far
@@ -906,27 +905,27 @@ claim(
 #
 # | Model | FB15k-237: MRR | Hits@1 | Hits@10 | WN18RR: MRR | Hits@1 | Hits@10 |
 # |---|---|---|---|---|---|---|
-# | DistMult | .24 | .16 | .42 | .43 | .39 | .49 |
-# | ComplEx | .25 | .16 | .43 | .44 | .41 | .51 |
-# | R-GCN | .25 | .15 | .42 | | | |
-# | ConvE | .32 | .24 | .49 | .46 | .39 | .48 |
-# | Conv-TransE | .33 | .24 | .51 | .46 | .43 | .52 |
-# | SACN | .35 | .26 | .54 | .47 | .43 | .54 |
-# | SACN with attributes | .36 | .27 | .55 | | | |
+# | DistMult | 0.24 | 0.16 | 0.42 | 0.43 | 0.39 | 0.49 |
+# | ComplEx | 0.25 | 0.16 | 0.43 | 0.44 | 0.41 | 0.51 |
+# | R-GCN | 0.25 | 0.15 | 0.42 | | | |
+# | ConvE | 0.32 | 0.24 | 0.49 | 0.46 | 0.39 | 0.48 |
+# | Conv-TransE | 0.33 | 0.24 | 0.51 | 0.46 | 0.43 | 0.52 |
+# | SACN | 0.35 | 0.26 | 0.54 | 0.47 | 0.43 | 0.54 |
+# | SACN with attributes | 0.36 | 0.27 | 0.55 | | | |
 #
 # Its Table 4 gives the MRR on FB15k-237 by kernel width.
 #
 # | Model | $K = 1$ | $K = 3$ | $K = 5$ |
 # |---|---|---|---|
-# | Conv-TransE | .324 | .331 | .329 |
-# | SACN | .345 | .351 | .352 |
-# | SACN with attributes | .351 | .360 | .360 |
+# | Conv-TransE | 0.324 | 0.331 | 0.329 |
+# | SACN | 0.345 | 0.351 | 0.352 |
+# | SACN with attributes | 0.351 | 0.360 | 0.360 |
 #
 # Read these with two cautions. First, the "10% over ConvE" rests on ConvE's early figures. Its
-# author later gave a Hits@10 of .515 on WN18RR, not .48, which leaves a gain of about 5% there.
+# author later gave a Hits@10 of 0.515 on WN18RR, not 0.48, which leaves a gain of about 5% there.
 # Second, others have found SACN's figures hard to reach. An independent port to DGL reports an MRR
-# of .343 on FB15k-237, and the authors of a later encoder, CompGCN, get .344 from a WGCN encoder
-# with a ConvE decoder. So expect about .34 from a full run.
+# of 0.343 on FB15k-237, and the authors of a later encoder, CompGCN, get 0.344 from a WGCN encoder
+# with a ConvE decoder. So expect about 0.34 from a full run.
 #
 # ## Summary
 #
@@ -978,15 +977,18 @@ claim(
 #
 # ## References
 #
-# - Shang, Tang, Huang, Bi, He and Zhou (2019). *End-to-end Structure-Aware Convolutional Networks for
-#   Knowledge Base Completion.* AAAI. [arXiv:1811.04441](https://arxiv.org/abs/1811.04441). Code:
+# - Shang, Tang, Huang, Bi, He and Zhou (2019). *End-to-end structure-aware convolutional networks
+#   for knowledge base completion*. AAAI. [arXiv:1811.04441](https://arxiv.org/abs/1811.04441).
+#   Code:
 #   [JD-AI-Research-Silicon-Valley/SACN](https://github.com/JD-AI-Research-Silicon-Valley/SACN).
-# - Zhang and others (2022), on whether graph structure helps such encoders. WWW.
-#   [arXiv:2202.05679](https://arxiv.org/abs/2202.05679). Code:
+# - Zhang et al. (2022). *Rethinking graph convolutional networks in knowledge graph completion*.
+#   WWW. [arXiv:2202.05679](https://arxiv.org/abs/2202.05679). Code:
 #   [MIRALab-USTC/GCN4KGC](https://github.com/MIRALab-USTC/GCN4KGC).
-# - ConvE's later figures: [its issue tracker](https://github.com/TimDettmers/ConvE/issues/31).
-# - The port to DGL: [maqy1995/sacn_dgl](https://github.com/maqy1995/sacn_dgl). CompGCN's figure is
-#   from Table 4 of its paper; see also
+# - Dettmers, Minervini, Stenetorp and Riedel (2018). *Convolutional 2D knowledge graph embeddings*.
+#   AAAI. ConvE. Its later figures are from
+#   [its issue tracker](https://github.com/TimDettmers/ConvE/issues/31).
+# - The port of SACN to DGL: [maqy1995/sacn_dgl](https://github.com/maqy1995/sacn_dgl).
+# - CompGCN's figure: Table 4 of its paper, and
 #   [its issue tracker](https://github.com/malllabiisc/CompGCN/issues/8).
 #
 # To read an exercise's solution, put its name between the quotes.

@@ -5,7 +5,7 @@
 # FB15k-237. The best rival in their table had 0.312. Their model, **KBGAT**, rests on an appealing
 # idea: let each entity look at the facts around it, and learn which of them deserve attention.
 #
-# A year later, Sun and colleagues fixed one bug in the code and measured again. They got **0.157**.
+# A year later, Sun et al. (2020) fixed one bug in the code and measured again. They got **0.157**.
 #
 # The bug was not in the model, and not in the evaluator. No test fact was ever shown to the model
 # as true. It sat in a few lines that look more careful than the correct ones, and you might well
@@ -19,7 +19,8 @@
 # - find the leak, win with it using no model at all, and write the test that catches it.
 #
 # **Time:** about 90 minutes with the core exercises, and three hours with all of them. **You
-# need:** chapters 1 to 3. If you came for the leak alone, run everything and read from section 6.8.
+# need:** chapters 1 to 3. If you came for the leak alone, chapter 1 is enough: run everything, and
+# read from section 6.8.
 
 # %% tags=["parameters"]
 DATA = "world"  # or a benchmark's name, such as "kinship"
@@ -85,8 +86,10 @@ figures.architecture()
 # ## 6.2 Attention over triples
 #
 # A training triple with head $j$, relation $k$ and tail $i$ is an edge $j \to i$. We write
-# $\mathbf h_i$ for an entity's vector and, as the paper does, $\mathbf g_k$ for a relation's. Both
-# have $d$ numbers. An **attention head** takes four steps.
+# $\mathbf h_i$ for an entity's vector and, as the paper does, $\mathbf g_k$ for a relation's (the
+# $\mathbf r$ of other chapters). Both have $d$ numbers.
+#
+# An **attention head** takes four steps.
 #
 # **1. Describe each edge.** Join the three vectors end to end ($\Vert$), and project them with a
 # learned $d' \times 3d$ matrix $\mathbf W_1$:
@@ -341,8 +344,9 @@ check(margin_loss)
 # $\mathbf t$ are the decoder's copies of the encoder's outputs.
 #
 # Stand them side by side, as an image with $d$ rows and 3 columns. A **filter** is three weights
-# $\boldsymbol\omega_m$ and a bias $\beta_m$, and it turns each row $u$ into one number. Apply a
-# ReLU, and add everything up with learned weights $v_{mu}$. With $M$ filters,
+# $\boldsymbol\omega_m$ and a bias $\beta_m$, and it turns each row $u$ into one number. (Chapter 5
+# calls this a kernel. It has nothing to do with filtered ranks.) Apply a ReLU, and
+# add everything up with learned weights $v_{mu}$. With $M$ filters,
 #
 # $$f(h, r, t) = \sum_{m=1}^{M} \sum_{u=1}^{d} v_{mu} \operatorname{ReLU}\big(\omega_{m1} h_u + \omega_{m2} r_u + \omega_{m3} t_u + \beta_m\big).$$
 #
@@ -387,7 +391,7 @@ check(convkb_score)
 # implement · ★★☆ · 6 min · about 2 lines
 #
 # Choose filters, biases and weights by hand, so that
-# $f = -\lVert \mathbf h + \mathbf r - \mathbf t \rVert_1$ for all vectors of length `dim`. Use as
+# $f = -\lVert \mathbf h + \mathbf r - \mathbf t \rVert_1$ for all vectors of width `dim`. Use as
 # many filters as you like.
 
 
@@ -435,7 +439,7 @@ for label, features in {"with the ReLU": filtered.relu(), "without it": filtered
 #
 # | | The authors' code | What we do |
 # |---|---|---|
-# | messages flow | from head to tail | both ways; an inverse edge has the vector $-\mathbf g_k$ |
+# | messages flow | from head to tail | both ways; an edge read backwards has the vector $-\mathbf g_k$ |
 # | auxiliary edges | all, or two for each sender | at most eight for each receiver |
 # | $\mathbf W_E$ and $\mathbf W_R$ start | at random | as the identity, which preserves TransE's work |
 # | the encoder trains on | the whole graph at once, for 3,000 steps or more | mini-batches, for a few hundred steps |
@@ -602,12 +606,12 @@ claim(change.iloc[4:].idxmin() == "no pretraining", "Losing the pretraining cost
 # $$\mathbf c_{ijk} = \mathbf h_i \mathbf A^\top + \mathbf h_j \mathbf B^\top + \mathbf g_k \mathbf C^\top,$$
 #
 # and each term belongs to one entity or one relation, so it can be computed once and shared. The
-# dot product with $\mathbf w_2$ splits in the same way, into three *numbers*, for the receiver, the
+# inner product with $\mathbf w_2$ splits in the same way, into three *numbers*, for the receiver, the
 # sender and the relation:
 #
 # $$b_{ijk} = \operatorname{LeakyReLU}(p_i + s_j + q_k) \qquad\quad \mathbf z_i = \Big(\sum \alpha_{ijk}\Big)\,\mathbf h_i \mathbf A^\top + \sum \alpha_{ijk}\,\mathbf h_j \mathbf B^\top + \sum \alpha_{ijk}\,\mathbf g_k \mathbf C^\top$$
 #
-# The last two sums are chapter 3's fused neighbour sums, which store no vector for any edge. The
+# The last two sums are section 3.6's fused neighbour sums, which store no vector for any edge. The
 # first, in brackets, is 1 except under dropout and for an entity with no edges.
 #
 # The algebra also shows that KBGAT inherits GAT's limit. The receiver adds the same $p_i$ to all of
@@ -732,7 +736,8 @@ with torch.no_grad():
 #
 # KBGAT's lead over DistMult is small or absent on the two sparse graphs, and huge on the two dense
 # ones. The natural reading is that attention thrives when it has many neighbours to choose from.
-# Keep that reading in mind, and look at how the negatives were made.
+# Keep that reading in mind, and look at how the *negatives* were made. These are the made-up
+# triples whose scores training pushes down (section 2.2).
 #
 # ### Exercise 6.13: Find the leak
 #
@@ -1047,7 +1052,7 @@ claim(not same[True], "With the leaky sampler, they give different weights.")
 # same score. An evaluator that lists the true answer first and then sorts, as KBGAT's does, can
 # hand it first place among its equals.
 #
-# Sun et al. call chapter 1's best, worst and expected rules TOP, BOTTOM and RANDOM. With scores
+# Sun et al. call section 1.5's best, worst and expected rules TOP, BOTTOM and RANDOM. With scores
 # $(5, \mathbf 2, 2, 2, 0)$ and the answer in bold, the ranks are 2 at best, 4 at worst, and 3 on
 # average.
 #
@@ -1156,20 +1161,20 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 #
 # ## References
 #
-# - Nathani, Chauhan, Sharma and Kaul. *Learning attention-based embeddings for relation prediction
-#   in knowledge graphs.* ACL 2019. [arXiv:1906.01195](https://arxiv.org/abs/1906.01195). Its tables
-#   and plots are quoted as reproduced in a
+# - Nathani, Chauhan, Sharma and Kaul (2019). *Learning attention-based embeddings for relation
+#   prediction in knowledge graphs*. ACL. [arXiv:1906.01195](https://arxiv.org/abs/1906.01195). Its
+#   tables and plots are quoted as reproduced in a
 #   [published review](https://github.com/dladustn95/dladustn95.github.io). In
 #   [the authors' code](https://github.com/deepakn97/relationPrediction) at commit `157e09e`, the
 #   shared table is built at lines 56-57 of `create_batch.py`.
-# - Sun, Vashishth, Sanyal, Talukdar and Yang. *A re-evaluation of knowledge graph completion
-#   methods.* ACL 2020. The figures are from its [repository](https://github.com/svjan5/kg-reeval),
-#   where [the first author confirms the leak](https://github.com/svjan5/kg-reeval/issues/4).
-# - Nguyen, Nguyen, Nguyen and Phung. *A novel embedding model for knowledge base completion based
-#   on convolutional neural network.* NAACL 2018. ConvKB.
+# - Sun, Vashishth, Sanyal, Talukdar and Yang (2020). *A re-evaluation of knowledge graph completion
+#   methods*. ACL. The figures are from its [repository](https://github.com/svjan5/kg-reeval), where
+#   [the first author confirms the leak](https://github.com/svjan5/kg-reeval/issues/4).
+# - Nguyen, Nguyen, Nguyen and Phung (2018). *A novel embedding model for knowledge base completion
+#   based on convolutional neural network*. NAACL. ConvKB.
 # - [NeuralKG](https://github.com/zjukg/NeuralKG): `docs/source/result.md` and `README.md`.
 #
-# To see an exercise's answer, put its name between the quotes.
+# To read an exercise's solution, put its name between the quotes.
 
 # %%
 name = ""

@@ -8,7 +8,7 @@
 # its loss says that two answers to the same question should have similar vectors.
 #
 # **DURA**, the *duality-induced regulariser* of Zhang, Cai and Wang (2020), adds a term that says
-# so. It has no parameters and takes three lines of code. It comes from an identity that you learnt
+# so. It has no parameters and takes three lines of code. It comes from an identity that you learned
 # at school, $(a - b)^2 = a^2 - 2ab + b^2$.
 #
 # **In this chapter you will**
@@ -79,7 +79,7 @@ figures.slices(relatives)
 # matrix $\mathbf R_r$. The matrix carries the head to a **query vector** $\mathbf q$, and the
 # score is an inner product:
 #
-# $$\mathbf q = \mathbf h \mathbf R_r, \qquad f(h, r, t) = \langle \mathbf q, \mathbf t \rangle.$$
+# $$\mathbf q = \mathbf h \mathbf R_r, \qquad f(h, r, t) = \mathbf q \cdot \mathbf t.$$
 #
 # | Model | $\mathbf R_r$ | Entity vectors | Score |
 # |---|---|---|---|
@@ -107,7 +107,7 @@ def score_tensor(heads: Tensor, matrices: Tensor, tails: Tensor) -> Tensor:
 check(score_tensor)
 
 # %% [markdown]
-# TransE belongs to the other family, the **distance models**. It makes the query
+# TransE belongs to the other family, the **distance models**. It makes the query vector
 # $\mathbf q = \mathbf h + \mathbf r$ and scores a tail by $-\lVert \mathbf q - \mathbf t \rVert$.
 # Its trouble is a query with many answers. To give both of Xu Jikai's parents a perfect score, it
 # must put both at the point $\mathbf q$, and then no other query can tell them apart.
@@ -167,11 +167,11 @@ check(growth_of_score)
 # A **regulariser** $\Omega$ puts a price on the vectors that a fact uses. With a weight
 # $\lambda$, the loss on a batch of $B$ facts becomes
 #
-# $$L = \frac1B \sum_{(h, r, t)} \big[\, \ell(h, r, t) + \lambda\, \Omega(h, r, t) \,\big].$$
+# $$\mathcal L = \frac1B \sum_{(h, r, t)} \big[\, \ell(h, r, t) + \lambda\, \Omega(h, r, t) \,\big].$$
 #
 # The obvious price is the sum of the squares of all the numbers involved. It is called **FRO**,
 # after the Frobenius norm $\lVert \cdot \rVert_F$, whose square is that sum for a matrix. Lacroix
-# and colleagues (2018) argued for cubes, and called the result **N3**:
+# et al. (2018) argued for cubes, and called the result **N3**:
 #
 # $$\Omega_\text{FRO} = \lVert \mathbf h \rVert^2 + \lVert \mathbf R_r \rVert_F^2 + \lVert \mathbf t \rVert^2,
 # \qquad \Omega_\text{N3} = \sum_k |h_k|^3 + |r_k|^3 + |t_k|^3.$$
@@ -250,7 +250,7 @@ figures.felines({"Spread along the line: lions are left out": 3.0, "Gathered: li
 # vectors and the same query, but scores by squared distance. Expand the square:
 #
 # $$-\lVert \mathbf q - \mathbf t \rVert^2
-# = \underbrace{2 \langle \mathbf q, \mathbf t \rangle}_{\text{twice the score } f}
+# = \underbrace{2\, \mathbf q \cdot \mathbf t}_{\text{twice the score } f}
 # - \underbrace{\big( \lVert \mathbf q \rVert^2 + \lVert \mathbf t \rVert^2 \big)}_{\text{a penalty}}.$$
 #
 # That is the whole idea. To raise the twin's score on a true fact is to raise the original score
@@ -303,7 +303,7 @@ hint("dual_scores")
 #
 # **core** · implement · ★☆☆ · 3 min · about 1 line
 #
-# Return $\Omega_\text{basic}$ for each triple. The query $\mathbf h \mathbf R_r$ is given as `hr`.
+# Return $\Omega_\text{basic}$ for each triple. The query vector $\mathbf h \mathbf R_r$ is `hr`.
 
 
 # %%
@@ -319,7 +319,7 @@ check(basic_dura)
 #
 # predict, then run · ★☆☆ · 3 min · about 1 line
 #
-# A fact must score $\langle \mathbf q, \mathbf t \rangle = 9$, and you may choose both vectors.
+# A fact must score $\mathbf q \cdot \mathbf t = 9$, and you may choose both vectors.
 # What is the smallest basic DURA penalty that you can pay? Return that number, and then test your
 # reasoning on the figure below, where the score is 4.
 
@@ -363,11 +363,12 @@ viz.explore(
 # the same score by carrying the tail backwards, through the transposed matrix (for ComplEx, the
 # conjugate):
 #
-# $$f = \langle \mathbf h \mathbf R_r, \mathbf t \rangle = \langle \mathbf t \mathbf R_r^\top, \mathbf h \rangle.$$
+# $$f = (\mathbf h \mathbf R_r) \cdot \mathbf t = (\mathbf t \mathbf R_r^\top) \cdot \mathbf h.$$
 #
 # This form has a twin too, $-\lVert \mathbf t \mathbf R_r^\top - \mathbf h \rVert^2$, whose
 # penalty is the **mirror**, $\lVert \mathbf t \mathbf R_r^\top \rVert^2 + \lVert \mathbf h \rVert^2$.
-# DURA is the sum of the two. The authors' code also gives the terms two weights:
+# (It is a term in the loss, and not one of chapter 1's mirrored facts.) DURA is the sum of the two.
+# The authors' code also gives the terms two weights:
 #
 # $$\Omega_\text{DURA} = \lambda_1 \big( \lVert \mathbf h \rVert^2 + \lVert \mathbf t \rVert^2 \big)
 # + \lambda_2 \big( \lVert \mathbf h \mathbf R_r \rVert^2 + \lVert \mathbf t \mathbf R_r^\top \rVert^2 \big).$$
@@ -721,18 +722,18 @@ claim(
 #
 # | | WN18RR | FB15k-237 | YAGO3-10 |
 # |---|---|---|---|
-# | RotatE (a distance model) | .476 / .428 / .571 | .338 / .241 / .533 | .495 / .402 / .670 |
-# | CP | .438 / .414 / .485 | .333 / .247 / .508 | .567 / .494 / .698 |
-# | CP + DURA | .478 / .441 / .552 | .367 / .272 / .555 | .579 / .506 / .709 |
-# | ComplEx | .460 / .428 / .522 | .346 / .256 / .525 | .573 / .500 / .703 |
-# | ComplEx + DURA | .491 / .449 / .571 | **.371** / .276 / .560 | **.584** / .511 / .713 |
-# | RESCAL | .455 / .419 / .493 | .353 / .264 / .528 | .566 / .490 / .701 |
-# | RESCAL + DURA | **.498** / .455 / .577 | .368 / .276 / .550 | .579 / .505 / .712 |
+# | RotatE (a distance model) | 0.476 / 0.428 / 0.571 | 0.338 / 0.241 / 0.533 | 0.495 / 0.402 / 0.670 |
+# | CP | 0.438 / 0.414 / 0.485 | 0.333 / 0.247 / 0.508 | 0.567 / 0.494 / 0.698 |
+# | CP + DURA | 0.478 / 0.441 / 0.552 | 0.367 / 0.272 / 0.555 | 0.579 / 0.506 / 0.709 |
+# | ComplEx | 0.460 / 0.428 / 0.522 | 0.346 / 0.256 / 0.525 | 0.573 / 0.500 / 0.703 |
+# | ComplEx + DURA | 0.491 / 0.449 / 0.571 | **0.371** / 0.276 / 0.560 | **0.584** / 0.511 / 0.713 |
+# | RESCAL | 0.455 / 0.419 / 0.493 | 0.353 / 0.264 / 0.528 | 0.566 / 0.490 / 0.701 |
+# | RESCAL + DURA | **0.498** / 0.455 / 0.577 | 0.368 / 0.276 / 0.550 | 0.579 / 0.505 / 0.712 |
 #
-# DURA helps in all nine cases, and lifts RESCAL, a model from 2011, to .498 on WN18RR. The gains
+# DURA helps in all nine cases, and lifts RESCAL, a model from 2011, to 0.498 on WN18RR. The gains
 # are smaller than on `world`, where most entities have very few facts. And N3 is close here too:
-# Chen and colleagues (2021) report .487 on WN18RR and .366 on FB15k-237 for ComplEx with N3, within
-# .005 of DURA. DURA's distinction is that one penalty serves all three models.
+# Chen et al. (2021) report 0.487 on WN18RR and 0.366 on FB15k-237 for ComplEx with N3, within
+# 0.005 of DURA. DURA's distinction is that one penalty serves all three models.
 #
 # ### Two details that are easy to miss
 #
@@ -974,17 +975,17 @@ claim(
 #
 # ## References
 #
-# - Zhang, Cai and Wang (2020). *Duality-Induced Regularizer for Tensor Factorization Based
-#   Knowledge Graph Completion.* NeurIPS. [arXiv:2011.05816](https://arxiv.org/abs/2011.05816). Code
+# - Zhang, Cai and Wang (2020). *Duality-induced regularizer for tensor factorization based
+#   knowledge graph completion*. NeurIPS. [arXiv:2011.05816](https://arxiv.org/abs/2011.05816). Code
 #   and main table: [MIRALab-USTC/KGE-DURA](https://github.com/MIRALab-USTC/KGE-DURA).
-# - Lacroix, Usunier and Obozinski (2018). *Canonical Tensor Decomposition for Knowledge Base
-#   Completion.* ICML. The source of N3. Code:
+# - Lacroix, Usunier and Obozinski (2018). *Canonical tensor decomposition for knowledge base
+#   completion*. ICML. The source of N3. Code:
 #   [facebookresearch/kbc](https://github.com/facebookresearch/kbc).
-# - Chen, Minervini, Riedel and Stenetorp (2021). *Relation Prediction as an Auxiliary Training
-#   Objective for Improving Multi-Relational Graph Representations.* AKBC. The N3 figures are from
+# - Chen, Minervini, Riedel and Stenetorp (2021). *Relation prediction as an auxiliary training
+#   objective for improving multi-relational graph representations*. AKBC. The N3 figures are from
 #   the README of
 #   [facebookresearch/ssl-relation-prediction](https://github.com/facebookresearch/ssl-relation-prediction).
-# - Van der Maaten and Hinton (2008). *Visualizing Data using t-SNE.* JMLR.
+# - Van der Maaten and Hinton (2008). *Visualizing data using t-SNE*. JMLR.
 #
 # To read an exercise's solution, put its name between the quotes.
 

@@ -4,11 +4,11 @@
 # You have a graph to complete, and four papers on your desk. Each has a table in which its own
 # method wins. Which do you use?
 #
-# The papers cannot tell you. On the FB15k-237 benchmark, KBGAT reports an MRR of .518, ComplEx-DURA
-# .371 and SACN .35 (section 8.8 gives the sources). The first of these came from a leak. The other
-# two were reached with vectors of very different widths. LAN was tested on another task altogether.
-# A table of quoted numbers compares four *experiments*, and the method is only one of the things in
-# which they differ.
+# The papers cannot tell you. On the FB15k-237 benchmark, KBGAT reports an MRR of 0.518,
+# ComplEx-DURA 0.371 and SACN 0.35 (section 8.8 gives the sources). The first of these came from a
+# leak (section 6.8). The other two were reached with vectors of very different widths. LAN was
+# tested on another task altogether. A table of quoted numbers compares four *experiments*, and the
+# method is only one of the things in which they differ.
 #
 # So we will run one experiment, with all four in it.
 #
@@ -53,10 +53,13 @@ graph = kgtutor.load(DATA)
 # | ComplEx-DURA | A table of vectors is enough, given the right penalty. | 7 |
 # | TransE | A table of vectors is enough. | 2 |
 #
-# Why enter TransE, a model of 2013? Ruffinelli, Broscheit and Gemulla (2020) retrained old models
-# with newer losses and a wide search, and found that they often matched the models that had
-# replaced them. A weak baseline makes any idea look good. So TransE gets what served it best in
-# chapter 2, the logistic loss and reciprocal relations, and is then tuned like the rest.
+# The first three are *graph networks*: an encoder computes each entity's vector by passing messages
+# from its neighbours (chapter 3). ComplEx-DURA is chapter 7's ComplEx + DURA, or `complex-dura`.
+#
+# Why enter TransE, a model of 2013? Ruffinelli et al. (2020) retrained old models with newer losses
+# and a wide search, and found that they often matched the models that had replaced them. A weak
+# baseline makes any idea look good. So TransE gets what served it best in section 2.7, the logistic
+# loss with reciprocal relations, and is then tuned like the rest.
 #
 # The **protocol** is chapter 1's: one split, both directions, every entity a candidate, one filter
 # and one rule for ties. That makes the *scores* comparable. For the *methods* to be comparable they
@@ -64,10 +67,10 @@ graph = kgtutor.load(DATA)
 #
 # | Hold equal | The catch |
 # |---|---|
-# | epochs | One model needs twice as many as another. KBGAT has three kinds. |
+# | epochs | One model needs twice as many as another. KBGAT has three stages, each with its own. |
 # | seconds | You compare implementations and machines. `max_seconds=` does this, but its result changes with whatever else the computer is doing. |
 # | parameters | Models spend them differently, and some cannot be made to match. |
-# | width | Equal widths do not give equal sizes. |
+# | width $d$ | Vectors of equal width do not make models of equal size. |
 # | tuning trials | Someone still has to choose which settings to try. |
 #
 # No experiment holds all five equal. **Our budget is a width of 64 and three tuning trials.** Each
@@ -137,11 +140,12 @@ claim(
 )
 
 # %% [markdown]
-# This is the **winner's curse**. Notice that the right-hand heap is also the narrower one, so the false
-# gain looks repeatable.
+# This is the **winner's curse**. Notice that the heap chosen on test is also the narrower one, so
+# the false gain looks repeatable.
 #
 # Now the real tuning. For each model we took one setting that we expected to matter, and tried its
-# default and a step to either side. Those runs are recorded. A filled marker is the winner.
+# default and a step to either side. It is a margin in the loss (section 2.2), a learning rate, or
+# the weight of DURA's penalty. Those runs are recorded. A filled marker is the winner.
 
 # %%
 tuned = load_record("protocol-world-tuned")
@@ -198,14 +202,14 @@ claim(mrr[networks].min() > mrr["frequency"] + 0.15, "Every model is far above c
 figures.curves({name: table.runs[name][0] for name in entrants})
 
 # %% [markdown]
-# KBGAT has a line for each stage. Most curves have levelled off. SACN's is still creeping up, so
-# more epochs would probably earn it a little more, and you should read its score with that in mind.
-# A table alone would never have told you.
+# KBGAT's curve drops where its encoder takes over from its first stage. Most curves have levelled
+# off. SACN's is still creeping up, so more epochs would probably earn it a little more. A table
+# alone would never have told you.
 #
 # ## 8.4 Two kinds of luck
 #
-# The table has columns `low` and `high` because an MRR is an estimate. Two things could have gone
-# otherwise.
+# An MRR is an estimate, so the table gives it a 95% interval, from `low` to `high`. Two things
+# could have gone otherwise.
 #
 # - **The seed.** It sets the starting vectors, the order of the batches and the negatives.
 # - **The test facts.** They are one sample of the facts that we might have hidden, and we care
@@ -225,9 +229,10 @@ claim(
 )
 
 # %% [markdown]
-# Let $\sigma_\text{facts}$ be the standard error that comes from the choice of test facts, and
-# $\sigma_\text{seed}$ the standard deviation between seeds. If the two are independent, their
-# variances add. With $S$ seeds, and a test set $n$ times as large as the present one,
+# Let $\sigma_\text{facts}$ be the standard deviation of the MRR between test sets of the present
+# size, and $\sigma_\text{seed}$ that between seeds. If the two kinds of luck are independent, their
+# variances add. Average over $S$ seeds, on a test set $n$ times as large, and the standard
+# deviation that remains is the
 #
 # $$\text{standard error} = \sqrt{\frac{\sigma_\text{facts}^2}{n} + \frac{\sigma_\text{seed}^2}{S}}.$$
 #
@@ -363,7 +368,8 @@ claim(
 
 # %% [markdown]
 # The cloud runs along the diagonal: a resample that is kind to one model is kind to the other. What
-# matters is its distance *from* the diagonal, and that varies much less.
+# matters is its distance *from* the diagonal, and that varies much less. The right panel shows the
+# lead when the two models sit the same resample, and when they sit different ones.
 #
 # `table.against(name)` gives every model's paired interval against one of them. Try LAN as the
 # reference, and see whether its place above or below KBGAT means anything.
@@ -410,9 +416,10 @@ def on_frontier(cost: Tensor, quality: Tensor) -> Tensor:
 check(on_frontier)
 
 # %% [markdown]
-# First we owe TransE something. ComplEx's 64 numbers an entity are complex, so at equal width it has
-# twice the parameters. Is its lead just size? We add a control at half the width, with no further
-# tuning. `compare_runs` compares runs that are already trained.
+# Before we draw the frontier, we owe TransE something. ComplEx-DURA's coordinates are complex
+# numbers, so at equal width it has twice the parameters. Is its lead just size? We add a control at
+# half the width, with no further tuning.
+# `compare_runs` compares runs that are already trained.
 
 # %%
 model, settings = entrants["ComplEx-DURA"]
@@ -436,8 +443,8 @@ claim(
 
 # %% [markdown]
 # The grey steps trace the frontier, and no graph network is on it. The control shows that size
-# is not the whole story: at TransE's size, ComplEx-DURA holds its own. But the low end of that
-# interval is close to zero, so we would not build an argument on the lead that remains.
+# is not the whole story: at TransE's size, ComplEx-DURA holds its own. But the low end of its
+# paired interval is close to zero, so we would not build an argument on the lead that remains.
 #
 # Both costs need small print. KBGAT's count includes the table of its TransE stage, which is not
 # needed once training ends. The seconds belong to this code on your machine, so trust only large
@@ -511,8 +518,8 @@ claim(
 # implement · ★★☆ · 6 min · about 2 lines
 #
 # Row $g$ of `gaps` holds the resampled leads of A over B in slice $g$. For each slice, return 1 if
-# its corrected interval lies wholly above zero, $-1$ if wholly below, and 0 otherwise. You may use
-# `bootstrap.interval`.
+# its corrected interval lies wholly above zero, $-1$ if wholly below, and 0 if it so much as
+# touches zero. You may call `bootstrap.interval(samples, confidence)`, which is exercise 8.4.
 
 
 # %%
@@ -570,7 +577,9 @@ claim(
 #
 # So far LAN has played away from home. It was built for entities that arrive after training, and
 # there SACN, KBGAT and ComplEx-DURA have no score at all: each needs a learned vector for the
-# newcomer, and has none. Here is chapter 4's record of that contest.
+# newcomer, and has none. Here is section 4.8's record of that contest. MEAN and LSTM combine the
+# neighbours without LAN's attention. The *translation average* is plain TransE, which places a
+# newcomer at the mean of the points that its facts suggest.
 
 # %%
 unseen = load_record("lan-world-subject-20")
@@ -622,9 +631,9 @@ pd.DataFrame(rows).T
 # the precision that the paper gives. The baseline's scoring function did not change. Its training did.
 #
 # This table is *not* one protocol with one budget. The published rows come from different code and
-# different searches. Other leak-free runs of KBGAT, by NeuralKG, report .19 and .28. Our recipes
-# have budgets of their own. Use the table to see what is within reach, and
-# do not read an order into its small gaps.
+# different searches. Other leak-free runs of KBGAT, by NeuralKG, report 0.19 and 0.28. Our
+# recorded runs have budgets of their own. Use the table to see what is within reach, and do not
+# read an order into its small gaps.
 #
 # ## 8.9 Which to choose when
 #
@@ -636,7 +645,7 @@ figures.decision()
 
 # %% [markdown]
 # None of this shows that graph networks are a dead end. NBFNet, which passes messages outwards from
-# the query's own entity, reports .415 on FB15k-237, above every sound figure in our table. It shows
+# the query's own entity, reports 0.415 on FB15k-237, above every sound figure in our table. It shows
 # that an encoder has to earn its cost against a tuned table of vectors.
 #
 # ## 8.10 Auditing a paper
@@ -647,12 +656,12 @@ figures.decision()
 # | | Ask | A check that you can make | Chapter |
 # |---|---|---|---|
 # | 1 | Can training see the test facts? | Follow the test file through the code, into the sampler too. Swap it for another: the weights must not change. | 6 |
-# | 2 | Does the split give answers away? | Count the test facts whose two entities are linked in training. | 1 |
+# | 2 | Does the split give answers away? | Count the test facts whose two entities are linked in training. | 1, 9 |
 # | 3 | How are ties ranked? | Evaluate a model that gives every candidate the same score. | 1, 6 |
 # | 4 | Is it one protocol in every row? | Compare the queries, sides, candidates and filter. | 1 |
 # | 5 | Which split chose the settings and the epoch? | Find the line that keeps the best checkpoint. | 8 |
 # | 6 | Were the baselines tuned as hard? | Look for a better published score of the same baseline. | 2, 8 |
-# | 7 | Is the gain due to the new idea? | Remove only that idea, and tune again. | 4, 5, 7 |
+# | 7 | Is the gain due to the new idea? | Remove only that idea, and tune again. | 4 to 7 |
 # | 8 | Is the gain larger than luck? | Ask for seeds *and* a paired interval. | 8 |
 # | 9 | How many slices and data sets were tried? | See whether the losses are shown beside the wins. | 8 |
 # | 10 | What does it cost? | Compare at equal size, and at equal time. | 8 |
@@ -667,7 +676,7 @@ figures.decision()
 # <details><summary><b>Find five things to ask the authors.</b></summary>
 #
 # Which split picked the best of 200 (question 5)? Why is ComplEx quoted at 0.25, when a tuned one
-# reaches .348 (6)? Was the model without attention tuned again, or did it just fail to train (7)?
+# reaches 0.348 (6)? Was the model without attention tuned again, or did it just fail to train (7)?
 # The ± covers only seeds, so what is the paired interval of the 0.004 lead (8)? And among 237
 # relations, chance alone would make about 12 differ at the 5% level, so what do those show (9)?
 #
@@ -679,7 +688,7 @@ figures.decision()
 #
 # It uses one small graph, one split and two live seeds. The three trials are equal, but the defaults
 # that they start from were developed on this same graph, with unequal effort. TransE's loss came
-# from a search in chapter 2 that the networks did not get. Three searches ended at their edge, and
+# from a search in section 2.7 that the networks did not get. Three searches ended at their edge, and
 # SACN was still improving. Each model keeps its own loss, so we compared whole methods and not
 # encoders alone. What we may say is that *at this budget, on this graph*, the encoders did not pay
 # for themselves.
@@ -730,19 +739,25 @@ figures.decision()
 # ## References
 #
 # - Ruffinelli, Broscheit and Gemulla (2020). *You CAN teach an old dog new tricks! On training
-#   knowledge graph embeddings.* ICLR. The tuned figures are from the README of
+#   knowledge graph embeddings*. ICLR. The tuned figures are from the README of
 #   [LibKGE](https://github.com/uma-pi1/kge).
 # - Sun, Vashishth, Sanyal, Talukdar and Yang (2020). *A re-evaluation of knowledge graph completion
-#   methods.* ACL. Both KBGAT figures are from its
+#   methods*. ACL. Both KBGAT figures are from its
 #   [repository](https://github.com/svjan5/kg-reeval).
-# - Efron (1979). *Bootstrap methods: another look at the jackknife.* The Annals of Statistics.
-# - The four methods: Wang et al. (2019), [LAN](https://arxiv.org/abs/1811.01399); Shang et al.
-#   (2019), [SACN](https://arxiv.org/abs/1811.04441), Table 3; Nathani et al. (2019),
-#   [KBGAT](https://arxiv.org/abs/1906.01195); Zhang et al. (2020),
-#   [DURA](https://arxiv.org/abs/2011.05816), with the table in
-#   [its repository](https://github.com/MIRALab-USTC/KGE-DURA).
+# - Efron (1979). *Bootstrap methods: another look at the jackknife*. The Annals of Statistics.
+# - Wang, Han, Li and Pan (2019). *Logic attention based neighborhood aggregation for inductive
+#   knowledge graph embedding*. AAAI. [arXiv:1811.01399](https://arxiv.org/abs/1811.01399). LAN.
+# - Shang, Tang, Huang, Bi, He and Zhou (2019). *End-to-end structure-aware convolutional networks
+#   for knowledge base completion*. AAAI. [arXiv:1811.04441](https://arxiv.org/abs/1811.04441).
+#   SACN, from its Table 3.
+# - Nathani, Chauhan, Sharma and Kaul (2019). *Learning attention-based embeddings for relation
+#   prediction in knowledge graphs*. ACL. [arXiv:1906.01195](https://arxiv.org/abs/1906.01195).
+#   KBGAT.
+# - Zhang, Cai and Wang (2020). *Duality-induced regularizer for tensor factorization based
+#   knowledge graph completion*. NeurIPS. [arXiv:2011.05816](https://arxiv.org/abs/2011.05816).
+#   DURA, from the table in its [repository](https://github.com/MIRALab-USTC/KGE-DURA).
 # - [NeuralKG](https://github.com/zjukg/NeuralKG): `docs/source/result.md` and `README.md`.
-#   [NBFNet](https://github.com/DeepGraphLearning/NBFNet): `README.md`.
+# - [NBFNet](https://github.com/DeepGraphLearning/NBFNet): `README.md`.
 #
 # To read an exercise's solution, put its name between the quotes.
 

@@ -329,7 +329,7 @@ claim(min(penalised) > none + 0.03, "Both penalties beat training without one.")
 # the winner is at one end of the range that you tried, a better value may lie beyond it.
 #
 # Our choice made, we look at the test facts, once. Expect a somewhat higher score than on
-# validation: as chapter 1 showed, the test ranking filters out more true answers.
+# validation: as section 1.9 showed, the test ranking filters out more true answers.
 
 # %%
 result = run.evaluate()
@@ -364,7 +364,8 @@ claim(
 # We can rehearse that. For each test query, take the best answer that is not a training fact, and
 # call it right if it is one of the hidden facts. To order the list we need a confidence. Raw scores
 # compare poorly between queries, so we use the **margin**: how far the best answer's score is ahead
-# of the next. Scores of 9 and 4 make a margin of 5. Scores of 12 and 11.9 make a toss-up.
+# of the next. Scores of 9 and 4 make a margin of 5. Scores of 12 and 11.9 make a toss-up. (This
+# margin is measured, where the margin in chapter 2's loss is a setting.)
 
 # %%
 queries = graph.table("test")[["head", "relation"]].drop_duplicates().head(500).assign(tail="?")
@@ -531,8 +532,8 @@ sorted(path.name for path in (folder / "final").iterdir())
 # The training loop and the evaluator know no model by name. Anything that can score candidates and
 # state a loss gets the same filtered ranking, early stopping, checkpoints and predictions.
 #
-# Here is an idea to try. Let each relation *stretch* the head's vector by $\mathbf a_r$, element by
-# element, then *shift* it by $\mathbf b_r$, and compare the result with the tail:
+# Here is an idea to try. Let each relation *stretch* the head's vector by $\mathbf a_r$, coordinate
+# by coordinate ($\odot$), then *shift* it by $\mathbf b_r$, and compare the result with the tail:
 #
 # $$f(h, r, t) = (\mathbf h \odot \mathbf a_r + \mathbf b_r) \cdot \mathbf t.$$
 #
@@ -691,16 +692,16 @@ claim(
 #
 # ## References
 #
-# - Toutanova and Chen (2015). *Observed versus Latent Features for Knowledge Base and Text
-#   Inference.* CVSC workshop. On mirrored relations in a benchmark.
-# - Wang, Han, Li and Pan (2019). *Logic Attention Based Neighborhood Aggregation for Inductive
-#   Knowledge Graph Embedding.* AAAI. [arXiv:1811.01399](https://arxiv.org/abs/1811.01399).
-# - Zhang, Cai and Wang (2020). *Duality-Induced Regularizer for Tensor Factorization Based
-#   Knowledge Graph Completion.* NeurIPS. [arXiv:2011.05816](https://arxiv.org/abs/2011.05816).
+# - Toutanova and Chen (2015). *Observed versus latent features for knowledge base and text
+#   inference*. CVSC workshop. On mirrored relations in a benchmark.
+# - Wang, Han, Li and Pan (2019). *Logic attention based neighborhood aggregation for inductive
+#   knowledge graph embedding*. AAAI. [arXiv:1811.01399](https://arxiv.org/abs/1811.01399).
+# - Zhang, Cai and Wang (2020). *Duality-induced regularizer for tensor factorization based
+#   knowledge graph completion*. NeurIPS. [arXiv:2011.05816](https://arxiv.org/abs/2011.05816).
 #
 # The project's `docs/own-data.md` lists every file format, option and size limit.
 #
-# To see an exercise's answer, put its name between the quotes.
+# To read an exercise's solution, put its name between the quotes.
 
 # %%
 name = ""

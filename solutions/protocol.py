@@ -44,6 +44,11 @@ def _(valid, test):
     return valid.amax(1)
 
 
+@choosing.mistake("This averages the trials. Give the test score of the one that validation picks.")
+def _(valid, test):
+    return test.mean(1)
+
+
 @choosing.mistake("Every model gets the same trial. Each should get its own best.")
 def _(valid, test):
     return test[:, valid.mean(0).argmax()]
@@ -274,6 +279,11 @@ def _(cost, quality):
     return ~((cost < cost[:, None]) & (quality > quality[:, None])).any(1)
 
 
+@frontier.mistake("Two identical models knock each other out here. Neither is strictly better.")
+def _(cost, quality):
+    return ((cost <= cost[:, None]) & (quality >= quality[:, None])).sum(1) == 1
+
+
 @frontier.mistake("You have marked the dominated models. Mark the others.")
 def _(cost, quality):
     return ~on_frontier(cost, quality)
@@ -291,7 +301,7 @@ many_looks = Exercise(
     minutes=6,
     lines=2,
     hints=[
-        "Each of the G intervals has confidence `1 - risk / G`. You may call `interval`.",
+        "Each of the G intervals has confidence `1 - risk / G`. Use `bootstrap.interval`.",
         "A lead is clear when both ends of its interval lie on the same side of zero.",
     ],
     explanation="""
@@ -299,7 +309,10 @@ many_looks = Exercise(
         they are independent. So G intervals that each miss with chance `risk / G` all hold with
         chance at least `1 - risk`. The price is width: some real leads will now go undetected.
     """,
-    examples=[(torch.linspace(-1, 1, 11) + torch.tensor([[1.5], [0.85], [0.0], [-1.5]]), 0.2)],
+    examples=[
+        (torch.linspace(-1, 1, 11) + torch.tensor([[1.5], [0.85], [0.0], [-1.5]]), 0.2),
+        (torch.tensor([[0.0, 0.0, 0.1, 0.2], [-0.2, -0.1, 0.0, 0.0]]), 0.2),
+    ],
     random_case=lambda size: (torch.randn(size + 1, 41) + 2 * torch.randn(size + 1, 1), 0.2),
 )
 
@@ -312,3 +325,9 @@ def _(gaps, risk):
 @many_looks.mistake("An interval that lies wholly below zero should give -1.")
 def _(gaps, risk):
     return clear_leads(gaps, risk).clamp(min=0)
+
+
+@many_looks.mistake("An interval that ends exactly at zero still holds zero, and should give 0.")
+def _(gaps, risk):
+    low, high = interval(gaps, confidence=1 - risk / len(gaps))
+    return (low >= 0).long() - (high <= 0).long()
