@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: lab test lint chapters
+.PHONY: lab test test-all lint chapters
 
 lab: .venv/.installed  ## Open the book in JupyterLab
 	$(BIN)/kgtutor lab
 
 test: .venv/.installed-dev  ## Run every test and every chapter
 	$(BIN)/python -m pytest -n 2 --dist loadscope
+
+test-all: .venv/.installed-dev  ## Also the solved chapters, the run without DGL, and the web book
+	$(BIN)/python -m pytest -n 2 --dist loadscope -m "full or not full"
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

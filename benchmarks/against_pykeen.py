@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 
 import torch
 
@@ -63,8 +64,8 @@ def evaluation(side, batch_size=256):
 def pykeen_loop(graph, lr=0.1, loop="lcwa", loop_options=None, **options):
     from pykeen.training import training_loop_resolver
 
-    start = {"entity_initializer": "normal", "relation_initializer": "normal"}
-    start |= {f"{each}_kwargs": {"std": 1e-3} for each in start}
+    small = partial(torch.nn.init.normal_, std=1e-3)
+    start = {"entity_initializer": small, "relation_initializer": small}
     factory, model = pykeen_model(graph, True, **{"loss": "crossentropy"} | start | options)
     optimizer = torch.optim.Adagrad(model.parameters(), lr, fused=True)
     trainer = training_loop_resolver.make(

@@ -823,8 +823,8 @@ claim(cosine.median() > 0.95, "For most, LAN's output has a cosine above 0.95 wi
 #
 # The paper's graph, FB15k, has over a thousand relations. One person there may have relations about
 # films, awards, schools and marriages, and *having* one says a great deal about which others to
-# expect. That is the kind of graph that logic attention was made for. Before you choose LAN for a
-# graph of your own, draw its table of rules.
+# expect. That is the kind of graph that logic attention was made for, and section 4.12 tries it
+# there. Before you choose LAN for a graph of your own, draw its table of rules.
 #
 # ## 4.9 Taking it apart
 #
@@ -1074,6 +1074,36 @@ viz.explore(
 )
 
 # %% [markdown]
+# ## 4.12 At benchmark scale
+#
+# Section 4.8 blamed LAN's tie with MEAN on the few relations of `world`. That explanation makes a
+# prediction: on a graph with many relations, LAN should pull ahead, and the logic weights should be
+# the reason. Here is a recorded run on the paper's own Subject-10 split of FB15k, which has 1,170
+# relations in training.
+
+# %%
+fb15k = load_record("lan-fb15k-subject-10")
+fb15k
+
+# %%
+at_scale = fb15k.summary()["mrr"]
+claim(at_scale["lan"] > at_scale["mean"] + 0.04, "On FB15k, LAN leads MEAN by more than 0.04.")
+claim(
+    at_scale["logic"] - at_scale["mean"] > 0.6 * (at_scale["lan"] - at_scale["mean"]),
+    "The logic weights alone, which are counted and never learned, give most of that lead.",
+)
+viz.bars(
+    at_scale.rename({"lan": "LAN", "mean": "MEAN", "logic": "logic weights alone"}),
+    "test MRR",
+    "FB15k Subject-10 (recorded)",
+)
+
+# %% [markdown]
+# The prediction holds. The weights that were nearly useless on `world` do most of the work here.
+# One caution: FB15k has many pairs of relations that are each other's inverse, so an answer is
+# often among the newcomer's neighbours already, and a rule can point straight at it. That is the
+# leakage of chapter 1, and it flatters any model that can single out one neighbour.
+#
 # ## Summary
 #
 # - An inductive model computes an entity's vector from its neighbours. With no self-loop, seen and
@@ -1082,7 +1112,8 @@ viz.explore(
 #   counted rules discount redundancy, and both kinds of weight depend on the query.
 # - Splitting the attention's matrix, and sharing equal messages, leaves no matrix product on an edge.
 # - Attention needs something to choose between. With the few relations of `world`, LAN stays close
-#   to a plain mean and does not beat it. Always try MEAN and the translation average first.
+#   to a plain mean and does not beat it. With the many of FB15k, it does. Always try MEAN and the
+#   translation average first.
 # - Inductive test sets are small. Compare models query by query, and give intervals.
 #
 # <details><summary><b>Why not give a newcomer a fresh vector and take a few gradient steps?</b></summary>

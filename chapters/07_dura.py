@@ -37,7 +37,7 @@ from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph
 from kgtutor.models import dura as regularizers
-from kgtutor.recipes import load_record
+from kgtutor.recipes import beside_published, load_record
 from kgtutor.viz import dura as figures
 
 start_chapter("dura")
@@ -734,6 +734,34 @@ claim(
 # are smaller than on `world`, where most entities have very few facts. And N3 is close here too:
 # Chen et al. (2021) report 0.487 on WN18RR and 0.366 on FB15k-237 for ComplEx with N3, within
 # 0.005 of DURA. DURA's distinction is that one penalty serves all three models.
+#
+# How much of that can you have without a GPU? These are our recorded runs, each a matter of
+# minutes on one core. On the two large graphs they use about a tenth of the paper's width.
+
+# %%
+names = ["fb15k-237", "wn18rr", "codex-s", "kinship", "umls"]
+benchmarks = [load_record(f"dura-{name}") for name in names]
+print(*(record.provenance for record in benchmarks), sep="\n")
+scale = beside_published(*benchmarks)
+scale.round(3)
+
+# %%
+ours, theirs = scale["ours"], scale["published"]
+large = [("fb15k-237", "complex-dura"), ("wn18rr", "complex-dura")]
+claim(
+    (theirs - ours)[large].between(0, 0.025).all(),
+    "On the two large graphs, our narrow models come within 0.025 of the paper's MRR.",
+)
+claim(
+    ours["fb15k-237", "complex-dura"] > ours["fb15k-237", "complex"] + 0.03,
+    "On FB15k-237, DURA adds more than 0.03 to our ComplEx.",
+)
+
+# %% [markdown]
+# Most of the published score is within a laptop's reach, and the last two hundredths are what the
+# GPU buys. Our plain ComplEx is well below the paper's, so do not quote our gap as DURA's gain: its
+# learning rate was not tuned for life without a regulariser. On the three small graphs we trail the
+# best results that we know of, which come from another regulariser and far longer runs.
 #
 # ### Two details that are easy to miss
 #

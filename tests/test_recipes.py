@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import pytest
 
 from kgtutor import KgtutorError, recipes
@@ -79,3 +82,8 @@ def test_the_catalogue_is_valid_and_its_records_are_current(small, name):
     for trial in trials:
         resolve_settings(trial.model, small, trial.settings)
     assert bool(recipes.load_record(name)) == (record.RECORDS / f"{name}.json").exists()
+
+
+def test_the_results_page_is_current():
+    tool = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "results.py"))
+    assert tool["PAGE"].read_text("utf-8") == tool["page"](), "run tools/results.py"

@@ -181,7 +181,8 @@ def loops(exercise: Exercise, answer: Function) -> bool:
         def trace(frame: FrameType, event: str, argument: Any) -> Any:
             nonlocal count
             count += 1
-            return trace if frame.f_globals is getattr(answer, "__globals__", None) else None
+            library = frame.f_globals.get("__name__", "").partition(".")[0]
+            return None if library in ("torch", "numpy", "pandas", "dgl") else trace
 
         case, previous = exercise.case_of_size(size), sys.gettrace()
         sys.settrace(trace)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from kgtutor.models.graph_ops import bag_sum, first_positions, segment_softmax
-from kgtutor.models.kernels import Precision, linear, round_up, rows, sigmoid_readout
+from kgtutor.models.kernels import Precision, map_rows, round_up, rows, sigmoid_readout
 from kgtutor.models.logic import LOGIC_FORMS
 from kgtutor.models.memory import new_table
 from kgtutor.models.settings import Function
@@ -29,7 +29,6 @@ class Messages(NamedTuple):
     hoods: Neighbourhoods
     which: Tensor  # [E] each entry's row
     vectors: Tensor  # [U, d] T_r(e_j)
-    keys: Tensor | None  # [U, 2d] the message's part in the attention's hidden layer
 
 
 def project(vectors: Tensor, normals: Tensor) -> Tensor:
@@ -73,12 +72,9 @@ class Aggregator(nn.Module):
             return_inverse=True
         )
         pairs = round_up(pairs)
-        neighbours = rows(entities, pairs % len(entities))
-        vectors = self.project(neighbours, rows(F.normalize(self.normals), pairs // len(entities)))
-        keys = None
-        if self.has_attention:
-            keys = linear(vectors, 2 * self.attention.chunk(2, dim=1)[1], self.precision)
-        return Messages(hoods, which, vectors, keys)
+        neighbour, relation = pairs % len(entities), pairs // len(entities)
+        vectors = map_rows(self.project, entities, neighbour, F.normalize(self.normals), relation)
+        return Messages(hoods, which, vectors)
 
     def weights(self, messages: Messages, query: Tensor) -> dict[str, Tensor]:
         """Each entry's weight, by its source. `query` is [size] relations, or [1] for them all."""
@@ -87,13 +83,13 @@ class Aggregator(nn.Module):
         if self.has_logic:
             support = self.confidence[hoods.relation, asked]  # P(r => q)
             weights["logic"] = self.logic_weights(support, hoods.redundancy)
-        if messages.keys is not None:
-            z = rows(self.queries, query) * self.uses_query
-            probes = z @ (2 * self.attention.chunk(2, dim=1)[0]).T
+        if self.has_attention:
             # u . tanh(x) = 2u . sigmoid(2x) - a constant that the softmax ignores; and sigmoid is
-            # several times faster. Keys and probes hold the two halves of 2x = 2 W_a [z_q; T].
-            halves = messages.keys, messages.which, probes, hoods.owner
-            logits = sigmoid_readout(*halves, 2 * self.readout)
+            # several times faster. 2x = 2 W_a [z_q; T] is a probe plus a message's key.
+            for_query, for_message = (2 * self.attention).chunk(2, dim=1)
+            probes = (rows(self.queries, query) * self.uses_query) @ for_query.T
+            keys = messages.vectors, for_message, messages.which
+            logits = sigmoid_readout(*keys, probes, hoods.owner, 2 * self.readout, self.precision)
             weights["neural"] = segment_softmax(logits, hoods.owner, hoods.size)
         if not weights:
             equal = messages.vectors.new_zeros(len(hoods.owner))

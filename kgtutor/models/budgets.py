@@ -7,13 +7,14 @@ from kgtutor.models.settings import Settings
 
 FULL_SOFTMAX_ENTITIES = 10_000  # above this, a batch shares sampled negatives
 SHARED_NEGATIVES = 2048
+LARGE_GRAPH = 50_000  # training triples
 ANSWERS_PER_ROW = 16  # of one query, in a batch for the softmax loss
 
 
 def schedule(graph: KnowledgeGraph, epochs: int) -> dict[str, Any]:
     """Batch size and epochs, given the epochs that suit a graph of 5,000 triples."""
     size = len(graph.train)
-    batch_size = 32 if size < 500 else 256 if size < 50_000 else 1024
+    batch_size = 32 if size < 500 else 256 if size < LARGE_GRAPH else 1024
     scale = min(3.0, max(0.2, (5000 / size) ** 0.15))
     return {"batch_size": batch_size, "epochs": max(1, round(epochs * scale))}
 

@@ -3,8 +3,9 @@
 Precision, chunking and the choice of matrix product are decided here, and nowhere else.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import pairwise, starmap
 from typing import Any, Literal
 
 import torch
@@ -52,6 +53,8 @@ def inner_products(left: Tensor, right: Tensor) -> Tensor:
         and torch.backends.mkldnn.is_available()
     )
     if use_onednn:
+        # A slice of a wider matrix would send it down a path hundreds of times slower.
+        right = right if right.T.is_contiguous() else right.contiguous()
         return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
     return left @ right.T
 
@@ -136,14 +139,8 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         inputs, weight = ctx.saved_tensors
         slope = upstream.to(inputs.dtype)
-        by_weight = (
-            slope.T @ inputs if slope.dtype == torch.bfloat16 else inner_products(slope.T, inputs.T)
-        )
-        return (
-            inner_products(slope, weight.T).to(upstream.dtype),
-            by_weight.to(upstream.dtype),
-            None,
-        )
+        by_inputs, by_weight = inner_products(slope, weight.T), slope.T @ inputs
+        return by_inputs.to(upstream.dtype), by_weight.to(upstream.dtype), None
 
 
 def linear(inputs: Tensor, weight: Tensor, precision: Precision = "auto") -> Tensor:
@@ -163,44 +160,74 @@ def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
     return values * mask
 
 
-def _edge_blocks(count: int, like: Tensor) -> list[slice]:
+def _blocks(count: int, like: Tensor) -> list[slice]:
     """Ranges of edges whose vectors fit in a CPU's cache."""
     step = max(1, (CPU_BLOCK // 16 if like.is_cpu else 16 * CPU_BLOCK) // like.shape[-1])
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
 class _SigmoidReadout(torch.autograd.Function):
-    """u . sigmoid(keys[key] + probes[probe]), in blocks; going back makes the sigmoids again."""
+    """Takes the vectors a block at a time, with the edges that use them. So no key or hidden
+    layer leaves the cache, and going back makes them again."""
 
     @staticmethod
-    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
+    def blocks(dtype: torch.dtype, *inputs: Tensor) -> Iterator[tuple[Any, ...]]:
+        vectors, weight, which, probes, probe, _ = inputs
+        weight, probes = weight.to(dtype).contiguous(), probes.to(dtype)
+        blocks = _blocks(len(vectors), vectors)
+        starts = which.new_tensor([block.start for block in blocks] + [len(vectors)])
+        bounds = pairwise(torch.searchsorted(which, starts).tolist())
+        for block, edges in zip(blocks, starmap(slice, bounds), strict=True):
+            part, local = vectors[block].to(dtype), which[edges] - block.start
+            hidden = rows(inner_products(part, weight), local).add_(rows(probes, probe[edges]))
+            yield block, edges, part, local, hidden.sigmoid_().to(vectors.dtype)
+
+    @staticmethod
+    def forward(ctx: Any, dtype: torch.dtype, *inputs: Tensor) -> Tensor:
+        ctx.dtype = dtype
         ctx.save_for_backward(*inputs)
-        keys, key, probes, probe, u = inputs
-        logits = keys.new_empty(len(key))
-        for block in _edge_blocks(len(key), keys):
-            hidden = rows(keys, key[block]).add_(rows(probes, probe[block])).sigmoid_()
-            torch.mv(hidden, u, out=logits[block])
+        logits = inputs[0].new_empty(len(inputs[2]))
+        for _, edges, _, _, hidden in _SigmoidReadout.blocks(dtype, *inputs):
+            torch.mv(hidden, inputs[-1], out=logits[edges])
         return logits
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        keys, key, probes, probe, u = ctx.saved_tensors
-        by_keys, by_probes, by_u = map(torch.zeros_like, (keys, probes, u))
-        for block in _edge_blocks(len(key), keys):
-            hidden = rows(keys, key[block]).add_(rows(probes, probe[block])).sigmoid_()
-            by_u.addmv_(hidden.T, upstream[block])
-            slope = hidden.addcmul_(hidden, hidden, value=-1).mul_(upstream[block, None])
-            by_keys.index_add_(0, key[block], slope)
-            by_probes.index_add_(0, probe[block], slope)
-        return by_keys.mul_(u), None, by_probes.mul_(u), None, by_u
+        vectors, weight, _, probes, probe, u = inputs = ctx.saved_tensors
+        by_weight, by_probes, by_u = map(torch.zeros_like, (weight, probes, u))
+        by_vectors, back = torch.empty_like(vectors), (weight.T * u).to(ctx.dtype).contiguous()
+        for block, edges, part, local, hidden in _SigmoidReadout.blocks(ctx.dtype, *inputs):
+            by_u.addmv_(hidden.T, upstream[edges])
+            slope = hidden.addcmul_(hidden, hidden, value=-1).mul_(upstream[edges, None])
+            by_probes.index_add_(0, probe[edges], slope)
+            each = torch.arange(max(len(part), len(local)), device=local.device)
+            starts = torch.searchsorted(local, each[: len(part)])
+            by_keys = F.embedding_bag(each[: len(local)], slope, starts, mode="sum").to(ctx.dtype)
+            by_vectors[block] = inner_products(by_keys, back)
+            by_weight += by_keys.T @ part
+        return None, by_vectors, by_weight * u[:, None], None, by_probes * u, None, by_u
 
 
-def sigmoid_readout(keys: Tensor, key: Tensor, probes: Tensor, probe: Tensor, u: Tensor) -> Tensor:
-    """u . sigmoid(keys[key[e]] + probes[probe[e]]) for each edge e; one probe may serve all."""
-    if len(probes) == 1:
-        every = torch.arange(len(keys), device=keys.device)
-        return rows(_SigmoidReadout.apply(keys, every, probes, torch.zeros_like(every), u), key)
-    return _SigmoidReadout.apply(keys, key, probes, probe, u)
+def sigmoid_readout(
+    vectors: Tensor,
+    weight: Tensor,
+    which: Tensor,
+    probes: Tensor,
+    probe: Tensor,
+    u: Tensor,
+    precision: Precision = "auto",
+) -> Tensor:
+    """u . sigmoid(keys[which[e]] + probes[probe[e]]) for each edge e, where the keys are
+    vectors @ weight.T. A single probe serves every edge."""
+    dtype = product_dtype(precision, vectors) if torch.is_grad_enabled() else vectors.dtype
+    if len(probes) == 1:  # then edges with one vector have one logit
+        each = torch.arange(len(vectors), device=vectors.device)
+        place, edges = which, (each, probes, torch.zeros_like(each))
+    else:
+        in_order, order = which.sort(stable=True)
+        place = order.scatter(0, order, torch.arange(len(order), device=order.device))
+        edges = in_order, probes, probe[order]
+    return rows(_SigmoidReadout.apply(dtype, vectors, weight, *edges, u), place)
 
 
 def round_up(ids: Tensor) -> Tensor:
@@ -215,7 +242,7 @@ class _RowDistances(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, queries: Tensor, table: Tensor, ids: Tensor) -> Tensor:
         result, ctx.signs = queries.new_empty(ids.shape), []
-        ctx.blocks = _edge_blocks(len(ids), queries.new_empty(0, ids.shape[1] * table.shape[1]))
+        ctx.blocks = _blocks(len(ids), queries.new_empty(0, ids.shape[1] * table.shape[1]))
         for block in ctx.blocks:
             difference = rows(table, ids[block]).sub_(queries[block, None])
             ctx.signs.append(difference.sign().to(torch.int8))
@@ -244,7 +271,7 @@ class _WeightedRelus(torch.autograd.Function):
 
     @staticmethod
     def maps(a: Tensor, c: Tensor, x: Tensor) -> Iterator[tuple[slice, Tensor]]:
-        for block in _edge_blocks(len(a), a.new_empty(0, x.shape[1] * a[0].numel())):
+        for block in _blocks(len(a), a.new_empty(0, x.shape[1] * a[0].numel())):
             terms = a[block, None], c[block, None, :, None], x[block, :, None]
             yield block, torch.addcmul(*terms).relu_()
 
@@ -292,3 +319,36 @@ class _UnitLength(torch.autograd.Function):
 def unit_length(vectors: Tensor) -> Tensor:
     """Each vector scaled to length 1; a zero vector stays zero. [..., d]"""
     return _UnitLength.apply(vectors)
+
+
+class _MapRows(torch.autograd.Function):
+    """Runs in blocks and keeps no temporaries; going back, it runs each block again."""
+
+    @staticmethod
+    def forward(ctx: Any, function: Any, a: Tensor, i: Tensor, b: Tensor, j: Tensor) -> Tensor:
+        ctx.function = function
+        ctx.save_for_backward(a, i, b, j)
+        result = a.new_empty(len(i), a.shape[1])
+        for block in _blocks(len(i), a):
+            result[block] = function(rows(a, i[block]), rows(b, j[block]))
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        a, i, b, j = ctx.saved_tensors
+        by_a, by_b = torch.zeros_like(a), torch.zeros_like(b)
+        for block in _blocks(len(i), a):
+            inputs = rows(a, i[block]).requires_grad_(), rows(b, j[block]).requires_grad_()
+            with torch.enable_grad():
+                output = ctx.function(*inputs)
+            slopes = torch.autograd.grad(output, inputs, upstream[block], materialize_grads=True)
+            by_a.index_add_(0, i[block], slopes[0])
+            by_b.index_add_(0, j[block], slopes[1])
+        return None, by_a, None, by_b, None
+
+
+def map_rows(function: Callable[..., Tensor], a: Tensor, i: Tensor, b: Tensor, j: Tensor) -> Tensor:
+    """function(a[i], b[j]), for a function that treats each row alone. -> [len(i), d]"""
+    if len(_blocks(len(i), a)) <= 4:
+        return function(rows(a, i), rows(b, j))
+    return _MapRows.apply(function, a, i, b, j)

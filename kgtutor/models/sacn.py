@@ -156,6 +156,8 @@ class SACN(Model):
         defaults = budgets.schedule(graph, epochs=120 if settings.loss == "bce" else 60)
         if settings.layers:  # every step encodes the whole graph, so keep the steps few
             defaults["batch_size"] = max(defaults["batch_size"], len(graph.train) // 100)
+        if len(graph.train) >= budgets.LARGE_GRAPH:  # its few epochs underfit, if anything
+            defaults["dropout"] = 0.1
         if graph.num_entities > budgets.FULL_SOFTMAX_ENTITIES and not callable(settings.loss):
             defaults["negatives"] = 2 * budgets.SHARED_NEGATIVES
         return defaults | budgets.weight_decay(settings)

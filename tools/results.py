@@ -1,0 +1,54 @@
+"""Write docs/results.md from the records.
+
+python tools/results.py
+"""
+
+from pathlib import Path
+
+from kgtutor.recipes import beside_published, load_record, recipe_names
+
+PAGE = Path(__file__).parent.parent / "docs" / "results.md"
+INTRODUCTION = """\
+# Results
+
+`tools/results.py` writes this page from the records. `kgtutor reproduce RECIPE` repeats a row, and
+the recipe's file says how it departs from the paper. Figures are on the test split: filtered MRR
+over both directions (one, for LAN), or accuracy. Settings and epochs were chosen on validation.
+
+Seconds are the training time of one run on {processor}, with one thread while other jobs
+ran, so they are upper bounds. [Speed](speed.md) has timings from an idle machine.
+
+KBGAT's published figures come from a sampler that saw the test set, and are not valid targets.
+LAN's published figures are not quoted, because we could not check them against the paper.
+
+| Recipe | Variant | Ours | Seconds | Published | Source |
+|---|---|--:|--:|--:|---|"""
+CUDA = """
+**Nothing has run on CUDA.** The CUDA tests skip without a GPU. A test that needs none checks that
+no model makes a tensor on the wrong device."""
+
+
+def page() -> str:
+    records = [load_record(name) for name in recipe_names() if "-world-" not in name]
+    done = [record for record in records if record]
+    lines = [INTRODUCTION.format(processor=done[0].data["hardware"]["processor"])]
+    for record in done:
+        seconds = record.summary()["seconds"]
+        for (_, variant), row in beside_published(record).iterrows():
+            published = f"{row['published']:.3f}" if row["source"] else ""
+            cells = (
+                f"`{record.recipe.name}`",
+                variant,
+                f"{row['ours']:.3f}",
+                f"{seconds[variant.removesuffix(' (leak)')]:,.0f}",
+            )
+            lines.append(f"| {' | '.join(cells)} | {published} | {row['source']} |")
+    waiting = ", ".join(f"`{record.recipe.name}`" for record in records if not record)
+    lines += ["", "## Not run", "", f"These recipes have no record: {waiting}."]
+    if all(record.data["device"] == "cpu" for record in done):
+        lines.append(CUDA)
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8", newline="\n")
