@@ -3,7 +3,7 @@
     python benchmarks/wide.py [--graphs tiny nell-995 ...] [--models sacn ...] [--cli]
 
 "generated-N" is a file of N triples. An epoch longer than --patience is extrapolated from its
-first steps, and evaluation ranks at most 500 triples.
+first steps, and evaluation ranks at most --sample triples.
 """
 
 import argparse
@@ -65,7 +65,7 @@ def epoch_seconds(model, stage, patience):
     return overhead + len(batches) * float(np.mean(times[1:] or times))
 
 
-def through_python(name, graph, folder, patience):
+def through_python(name, graph, folder, patience, sample):
     row = {}
 
     @contextmanager
@@ -74,6 +74,7 @@ def through_python(name, graph, folder, patience):
         yield
         row[part] = time.perf_counter() - started
 
+    torch.sparse.check_sparse_tensor_invariants.disable()  # as in the training loop
     torch.optim.Adam([torch.zeros(1)])  # PyTorch's own imports are not the model's cost
     with PeakMemory(interval=0.02) as memory:
         with timed("build"):
@@ -81,7 +82,7 @@ def through_python(name, graph, folder, patience):
         row["epoch"] = sum(epoch_seconds(model, stage, patience) for stage in model.stages())
         run, query = kgtutor.Run(name, model, graph, seed=0), graph.table(graph.train[:2]).values
         with timed("evaluate"):
-            run.evaluate("test" if len(graph.test) else "train", sample=500)
+            run.evaluate("test" if len(graph.test) else "train", sample=sample)
         with timed("save"):
             run.save(folder)
         del run, model
@@ -105,6 +106,7 @@ def main():
     parser.add_argument("--models", nargs="+", default=list(PRESETS))
     parser.add_argument("--cli", action="store_true", help="also time the commands")
     parser.add_argument("--patience", type=float, default=1.0, help="seconds of steps a stage")
+    parser.add_argument("--sample", type=int, default=500, help="triples to rank")
     options = parser.parse_args()
     method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
     context = multiprocessing.get_context(method)
@@ -126,7 +128,7 @@ def main():
                 folder = str(Path(scratch, name))
                 with ProcessPoolExecutor(1, context) as pool:
                     rows[name] = pool.submit(
-                        through_python, name, graph, folder, options.patience
+                        through_python, name, graph, folder, options.patience, options.sample
                     ).result()
                 if options.cli:
                     query = "--head", head, "--relation", relation
