@@ -98,14 +98,16 @@ class KBGAT(Model):
 
     @classmethod
     def defaults(cls, graph: KnowledgeGraph, settings: KBGATSettings) -> dict[str, Any]:
-        encoder = budgets.schedule(graph, epochs=30)
-        # Every step encodes the whole graph, so keep the steps few.
-        encoder["batch_size"] = max(encoder["batch_size"], min(len(graph.train) // 8, 16_384))
+        encoder, decoder = (budgets.schedule(graph, epochs) for epochs in (30, 12))
+        # An encoder step encodes the whole graph, and a decoder step updates the whole table.
+        # So the number of steps an epoch must not grow with the graph.
+        encoder["batch_size"] = max(encoder["batch_size"], len(graph.train) // 8)
+        decoder["batch_size"] = max(decoder["batch_size"], len(graph.train) // 500)
         input_dim = (settings.input_dim or settings.dim) if settings.use_encoder else settings.dim
         return budgets.weight_decay(settings) | {
             "transe": budgets.schedule(graph, epochs=40) | {"margin": 0.5 * input_dim**0.5},
             "encoder": encoder | {"margin": 0.5 * settings.dim**0.5},
-            "decoder": budgets.schedule(graph, epochs=12),
+            "decoder": decoder,
         }
 
     def stages(self) -> list[Stage]:

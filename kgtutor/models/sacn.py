@@ -154,8 +154,8 @@ class SACN(Model):
     @classmethod
     def defaults(cls, graph: KnowledgeGraph, settings: SACNSettings) -> dict[str, Any]:
         defaults = budgets.schedule(graph, epochs=120 if settings.loss == "bce" else 60)
-        if settings.layers:  # every step encodes the whole graph, so keep the steps few
-            defaults["batch_size"] = max(defaults["batch_size"], len(graph.train) // 100)
+        # Every step encodes, or at least normalises, the whole table; so keep the steps few.
+        defaults["batch_size"] = max(defaults["batch_size"], len(graph.train) // 100)
         if len(graph.train) >= budgets.LARGE_GRAPH:  # its few epochs underfit, if anything
             defaults["dropout"] = 0.1
         if graph.num_entities > budgets.FULL_SOFTMAX_ENTITIES and not callable(settings.loss):
