@@ -10,6 +10,7 @@ import os
 import sys
 import tempfile
 import time
+from datetime import datetime
 
 import nbformat
 import psutil
@@ -38,7 +39,16 @@ def run(path):
         )
         started = time.perf_counter()
         client.execute()
-        return time.perf_counter() - started, memory.peak / 1e6
+        return time.perf_counter() - started, memory.peak / 1e6, max(widget_seconds(client.nb))
+
+
+def widget_seconds(notebook):
+    """How long each widget's cell took: one drawing, and any set-up that the cell has."""
+    for cell in notebook.cells:
+        if cell.cell_type == "code" and "viz.explore(" in cell.source:
+            times = (cell.metadata.execution[f"iopub.status.{each}"] for each in ("busy", "idle"))
+            start, end = map(datetime.fromisoformat, times)
+            yield (end - start).total_seconds()
 
 
 def main():
@@ -54,10 +64,10 @@ def main():
     over = False
     for path in sorted(book_folder("chapters").glob("*.ipynb")):
         if path.name.startswith(tuple(options.prefixes)):
-            seconds, megabytes = run(path)
+            seconds, megabytes, widget = run(path)
             fits = seconds <= SECONDS[options.cores] and megabytes <= MEGABYTES
             print(
-                f"{path.stem:28} {seconds:5.0f} s {megabytes:6.0f} MB {'' if fits else 'OVER'}",
+                f"{path.stem:28} {seconds:5.0f} s {megabytes:6.0f} MB {widget:5.2f} s a widget{' OVER' * (not fits)}",
                 flush=True,
             )
             over |= not fits

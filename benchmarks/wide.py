@@ -104,7 +104,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graphs", nargs="+", default=GRAPHS)
     parser.add_argument("--models", nargs="+", default=list(PRESETS))
-    parser.add_argument("--cli", action="store_true", help="also time the commands")
+    parser.add_argument("--cli", action="store_true", help="also time info and predict")
+    parser.add_argument("--cli-train", action="store_true", help="and an epoch, and evaluate")
     parser.add_argument("--patience", type=float, default=1.0, help="seconds of steps a stage")
     parser.add_argument("--sample", type=int, default=500, help="triples to rank")
     options = parser.parse_args()
@@ -133,6 +134,11 @@ def main():
                 if options.cli:
                     query = "--head", head, "--relation", relation
                     rows[name]["kgtutor predict"] = command("predict", folder, *query)
+                if options.cli_train:
+                    again = "--model", name, "--out", folder, "--overwrite", "--epochs", "1"
+                    rows[name]["kgtutor train"] = command("train", source, *again)
+                    if len(graph.test):
+                        rows[name]["kgtutor evaluate"] = command("evaluate", folder)
             print(pd.DataFrame(rows).T.round(3).round({"MB": 0}).to_string(), flush=True)
 
 
