@@ -66,10 +66,8 @@ def main():
         if path.name.startswith(tuple(options.prefixes)):
             seconds, megabytes, widget = run(path)
             fits = seconds <= SECONDS[options.cores] and megabytes <= MEGABYTES
-            print(
-                f"{path.stem:28} {seconds:5.0f} s {megabytes:6.0f} MB {widget:5.2f} s a widget{' OVER' * (not fits)}",
-                flush=True,
-            )
+            figures = f"{seconds:5.0f} s {megabytes:6.0f} MB {widget:5.2f} s a widget"
+            print(f"{path.stem:28} {figures}{' OVER' * (not fits)}", flush=True)
             over |= not fits
     sys.exit(over)
 
