@@ -11,7 +11,7 @@ from toys import random_triples, train
 from kgtutor.data import KnowledgeGraph
 from kgtutor.data.embedded import read_tsv
 from kgtutor.data.graph import COLUMNS
-from kgtutor.models import kernels
+from kgtutor.models import blockwise, kernels
 from kgtutor.models.convkb import ConvKB, convkb_score
 from kgtutor.models.paths import n_hop_edges
 from kgtutor.reference.kbgat import convkb_by_convolution
@@ -107,8 +107,8 @@ def test_distances_to_rows(monkeypatch):
     inputs = [torch.randn(size, 4, dtype=torch.float64, requires_grad=True) for size in (7, 5)]
     ids = torch.randint(5, (7, 3))
     expected = (inputs[0][:, None] - inputs[1][ids]).abs().sum(2)
-    torch.testing.assert_close(kernels.l1_distances_to_rows(*inputs, ids), expected)
-    assert torch.autograd.gradcheck(kernels.l1_distances_to_rows, (*inputs, ids))
+    torch.testing.assert_close(blockwise.l1_distances_to_rows(*inputs, ids), expected)
+    assert torch.autograd.gradcheck(blockwise.l1_distances_to_rows, (*inputs, ids))
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from kgtutor.models.blockwise import map_rows, round_up, sigmoid_readout
 from kgtutor.models.graph_ops import bag_sum, first_positions, segment_softmax
-from kgtutor.models.kernels import Precision, map_rows, round_up, rows, sigmoid_readout
+from kgtutor.models.kernels import Precision, rows
 from kgtutor.models.logic import LOGIC_FORMS
 from kgtutor.models.memory import new_table
 from kgtutor.models.settings import Function

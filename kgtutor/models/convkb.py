@@ -4,8 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from kgtutor.models.blockwise import weighted_relus
 from kgtutor.models.interface import Scorer
-from kgtutor.models.kernels import dropout, rows, weighted_relus
+from kgtutor.models.kernels import dropout, rows
 from kgtutor.models.memory import new_table
 from kgtutor.models.piecewise import SortedColumns, relu_sums
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from kgtutor.data import KnowledgeGraph, with_reciprocals
 from kgtutor.data.tables import Table
 from kgtutor.errors import KgtutorError
-from kgtutor.models import budgets, kernels, losses
+from kgtutor.models import blockwise, budgets, kernels, losses
 from kgtutor.models.convkb import ConvKB
 from kgtutor.models.embeddings import Embeddings, EmbeddingSettings
 from kgtutor.models.graph_ops import segment_softmax, segment_sum
@@ -164,7 +164,7 @@ class KBGAT(Model):
         """-|h + g - t| for K answers to each query. [B], [B], [B, K] -> [B, K]"""
         entities, relations = self.encode()
         query = rows(entities, entity) + rows(torch.cat([relations, -relations]), relation)
-        return -kernels.l1_distances_to_rows(query, entities, answers)
+        return -blockwise.l1_distances_to_rows(query, entities, answers)
 
     def scorer(self, facts: Tensor | None = None) -> Scorer:
         return self.stage_scorer(("transe", "encoder", "decoder")[int(self.latest_stage)])
