@@ -1,4 +1,4 @@
-"""A DataFrame whose names stay text, in a notebook and in a spreadsheet."""
+"""Tables whose names stay text, in a notebook and in a spreadsheet."""
 
 from html import escape
 from typing import Any, Self
@@ -41,3 +41,23 @@ class Table(pd.DataFrame):
         if caveat := self.attrs.get("caveat"):
             plain["caveat"] = caveat
         return plain.to_csv(*arguments, **{"encoding": "utf-8-sig", **options})
+
+
+class Report:
+    """Shows itself as a rounded table of metrics, over a line that says how they were measured."""
+
+    def _report(self) -> tuple[Table, str]:
+        raise NotImplementedError
+
+    def _rounded(self) -> tuple[Table, str]:
+        table, method = self._report()
+        return table.round(3).round({"mr": 1, "seconds": 1}), method
+
+    def __repr__(self) -> str:
+        table, method = self._rounded()
+        return method if table.empty else f"{table}\n{method}"
+
+    def _repr_html_(self) -> str:
+        table, method = self._rounded()
+        html = "" if table.empty else table.fillna("")._repr_html_()
+        return f"{html}<p><small>{escape(method)}</small></p>"

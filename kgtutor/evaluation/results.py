@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from html import escape
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph
-from kgtutor.data.tables import Table
+from kgtutor.data.tables import Report, Table
 from kgtutor.errors import unknown
 from kgtutor.evaluation import metrics
 from kgtutor.evaluation.metrics import Ties
@@ -19,7 +18,7 @@ DEGREE_EDGES = (0, 3, 10, 30, 100, 300, 1000)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Mapping[str, float]):
+class Evaluation(Report, Mapping[str, float]):
     """Reads like a dictionary of "mrr", "mr", "hits@1", "hits@3" and "hits@10"."""
 
     graph: KnowledgeGraph
@@ -111,11 +110,5 @@ class Evaluation(Mapping[str, float]):
     def __len__(self) -> int:
         return len(self.metrics)
 
-    def _rounded(self) -> Table:
-        return self.table().round(3).round({"mr": 1}).with_caveat(None)
-
-    def __repr__(self) -> str:
-        return f"{self._rounded()}\n{self.protocol}"
-
-    def _repr_html_(self) -> str:
-        return f"{self._rounded()._repr_html_()}<p><small>{escape(self.protocol)}</small></p>"
+    def _report(self) -> tuple[Table, str]:
+        return self.table().with_caveat(None), self.protocol  # which ends with the caveat

@@ -11,7 +11,7 @@ from kgtutor.models.graph_ops import bag_sum, first_positions, segment_softmax
 from kgtutor.models.kernels import Precision, rows
 from kgtutor.models.logic import LOGIC_FORMS
 from kgtutor.models.memory import new_table
-from kgtutor.models.settings import Function
+from kgtutor.models.settings import Function, function_for
 
 
 class Neighbourhoods(NamedTuple):
@@ -54,7 +54,7 @@ class Aggregator(nn.Module):
     ) -> None:
         super().__init__()
         self.kind, self.project, self.precision = kind, projection or project, precision
-        self.logic_weights = logic if callable(logic) else LOGIC_FORMS[logic]
+        self.logic_weights = function_for(logic, LOGIC_FORMS)
         self.has_logic = kind in ("lan", "logic")
         self.has_attention = kind in ("lan", "query-attention", "global-attention")
         self.uses_query = kind in ("lan", "logic", "query-attention")

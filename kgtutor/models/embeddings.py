@@ -17,7 +17,9 @@ from kgtutor.models.kernels import Precision, rows
 from kgtutor.models.memory import new_table
 from kgtutor.models.samplers import SAMPLERS
 from kgtutor.models.scoring import SCORING_FUNCTIONS, squared_moduli
-from kgtutor.models.settings import Function, Positive, Settings, Size, Weight
+from kgtutor.models.settings import Function, Positive, Settings, Size, Weight, function_for
+
+SELF_PENALTY = 1000.0  # far beyond the range of trained scores
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +27,7 @@ class EmbeddingSettings(Settings):
     scoring: Literal["transe", "transe-l2", "distmult", "cp", "complex", "rescal"] = "complex"
     reciprocal: bool = True  # give (t, r + R, h) parameters of its own
     lr: Positive = 0.1  # Adagrad's
-    # "softmax" is over entities. The others, or loss(positive [B], negative [B, K]), sample.
-    loss: Literal["softmax", "margin", "logistic"] | Function = "softmax"
+    loss: Literal["softmax"] | losses.SampledLoss = "softmax"  # "softmax" is over all entities
     negatives: Size | None = None  # for each query; under softmax, shared by a batch (None: all)
     sampler: Literal["filtered", "uniform"] | Function = "filtered"
     answers_per_row: Size = budgets.ANSWERS_PER_ROW  # 1 batches by triple, as the papers do
@@ -36,6 +37,7 @@ class EmbeddingSettings(Settings):
     regularizer: Literal["none", "fro", "n3", "basic-dura", "dura"] | Function = "none"
     lambda1: Weight = 1.0
     lambda2: Weight = 1.0
+    irreflexive: bool = False  # rank (e, r, e) last, if training has no such fact for r
     unseen: Literal["refuse", "average"] = "refuse"  # TransE: average the neighbours' translations
     precision: Precision = "auto"
 
@@ -179,7 +181,7 @@ class Embeddings(Model):
         if self.settings.loss == "softmax":
             rivals = torch.randint(self.num_entities, (count,), device=self.device)
         else:
-            sampler = SAMPLERS.get(self.settings.sampler, self.settings.sampler)  # type: ignore
+            sampler = function_for(self.settings.sampler, SAMPLERS)
             relation = batch.relation + backward * self.num_relations
             rivals = sampler(self.known, batch.entity, relation, count)
         ids = [batch.entity, batch.answer, rivals.flatten()]
@@ -233,7 +235,7 @@ class Embeddings(Model):
             "lambda1": lambda: self.settings.lambda1,
             "lambda2": lambda: self.settings.lambda2,
         }
-        regularizer = REGULARIZERS.get(self.settings.regularizer, self.settings.regularizer)  # type: ignore
+        regularizer = function_for(self.settings.regularizer, REGULARIZERS)
         if self.full_matrices:
             del factors["r"]
             factors["r2"] = lambda: rows(self.relations.square().sum(2), relation)
@@ -270,7 +272,24 @@ class Embeddings(Model):
             )
 
         vectors = heads if self.tails is None else torch.cat([heads, tails], dim=1)
-        return Scorer(candidates, triples, vectors[:size])
+        scorer = Scorer(candidates, triples, vectors[:size])
+        return self.without_self_answers(scorer) if self.settings.irreflexive else scorer
+
+    def without_self_answers(self, scorer: Scorer) -> Scorer:
+        """An entity resembles its neighbours, and so tends to score well as its own answer."""
+        head, relation, tail = self.train_triples.unbind(1)
+        loops = torch.bincount(relation[head == tail], minlength=self.num_relations)
+        penalty = SELF_PENALTY * (loops == 0).repeat(2)  # [2R]
+
+        def candidates(entity: Tensor, relation: Tensor) -> Tensor:
+            seen = entity < self.num_entities  # an unseen entity is no candidate
+            own, lower = (entity * seen)[:, None], (penalty[relation] * seen)[:, None]
+            return scorer.candidates(entity, relation).scatter_add_(1, own, -lower)
+
+        def triples(ids: Tensor) -> Tensor:
+            return scorer.triples(ids) - penalty[ids[:, 1]] * (ids[:, 0] == ids[:, 2])
+
+        return Scorer(candidates, triples, scorer.vectors)
 
     def average_translations(self, seen: Tensor, facts: Tensor) -> Tensor:
         """Each unseen entity as the mean of its neighbours' h + r or t - r. A zero row ends it."""

@@ -21,8 +21,19 @@ from kgtutor.models.memory import new_table
 from kgtutor.models.paths import NO_RELATION, n_hop_edges
 from kgtutor.models.samplers import SAMPLERS
 from kgtutor.models.scoring import TRANSE
-from kgtutor.models.settings import Count, Function, Positive, Settings, Share, Size, Weight
+from kgtutor.models.settings import (
+    Count,
+    Function,
+    Positive,
+    Settings,
+    Share,
+    Size,
+    Weight,
+    function_for,
+)
 from kgtutor.models.triple_attention import AttentionEncoder, PathGraph, uniform_weights
+
+ATTENTIONS = {"learned": segment_softmax, "uniform": uniform_weights}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +42,7 @@ class StageSettings:
     batch_size: Size = 256
     lr: Positive = 0.1  # Adagrad's for TransE, and Adam's afterwards
     negatives: Size = 16  # for each end of a triple
-    loss: Literal["margin", "logistic"] | Function = "margin"  # or loss(positive, negative)
+    loss: losses.SampledLoss = "margin"
     margin: Weight = 4.0
 
 
@@ -82,10 +93,7 @@ class KBGAT(Model):
             edges = n_hop_edges(triples, sizes[0], settings.hops, settings.max_paths)
             self.paths = PathGraph(edges, directions * sizes[1])
             self.entities, self.relations = (new_table(size, input_dim, std=1) for size in sizes)
-            named: dict[Any, Function] = {"learned": segment_softmax, "uniform": uniform_weights}
-            softmax = (
-                settings.attention if callable(settings.attention) else named[settings.attention]
-            )
+            softmax = function_for(settings.attention, ATTENTIONS)
             self.encoder = AttentionEncoder(
                 input_dim, dim, settings.heads, settings.encoder.dropout,
                 softmax, settings.use_relations, settings.precision,
@@ -127,8 +135,7 @@ class KBGAT(Model):
 
         def loss(triples: Tensor) -> Tensor:
             entity, relation, answer = with_reciprocals(triples, self.num_relations).unbind(1)
-            sampler = self.settings.sampler
-            sampler = sampler if callable(sampler) else SAMPLERS[sampler]
+            sampler = function_for(self.settings.sampler, SAMPLERS)
             wrong = sampler(self.known, entity, relation, own.negatives)
             scores = score(entity, relation, torch.cat([answer[:, None], wrong], dim=1))
             shift = own.margin * (name == "encoder")

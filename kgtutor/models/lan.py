@@ -34,7 +34,7 @@ class LANSettings(Settings):
     # What to hide from a training triple's two ends: its own edge, all that join them, or nothing
     mask: Literal["edge", "pair", "none"] = "edge"
     subtask: bool = True  # also fit the input vectors directly
-    loss: Literal["margin", "logistic"] | Function = "margin"
+    loss: losses.SampledLoss = "margin"
     margin: Weight = 1.0
     negatives: Size = 16
     share_negatives: bool = True  # among a batch's triples of one relation; they are encoded once

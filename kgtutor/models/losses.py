@@ -1,6 +1,7 @@
 """Losses. Those over all entities keep their labels sparse: a list of (row, answer) pairs."""
 
 import math
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +9,9 @@ from torch import Tensor
 
 from kgtutor.models.kernels import Precision, log_sum_exp_scores, rows, sum_softplus_scores
 from kgtutor.models.settings import Function
+
+# Those that set each answer against its own few negatives; or your loss(positive, negative)
+SampledLoss = Literal["margin", "logistic", "sampled-softmax"] | Function
 
 
 def margin_loss(positive: Tensor, negative: Tensor, margin: float = 1.0) -> Tensor:
@@ -20,8 +24,13 @@ def logistic_loss(positive: Tensor, negative: Tensor) -> Tensor:
     return F.softplus(-positive).mean() + F.softplus(negative).mean()
 
 
+def sampled_softmax_loss(positive: Tensor, negative: Tensor) -> Tensor:
+    """-log of the answer's share of a softmax over itself and its negatives. [B], [B, K]"""
+    return (torch.logaddexp(positive, negative.logsumexp(1)) - positive).mean()
+
+
 def sampled_loss(
-    loss: str | Function, positive: Tensor, negative: Tensor, margin: float, shift: float = 0.0
+    loss: SampledLoss, positive: Tensor, negative: Tensor, margin: float, shift: float = 0.0
 ) -> Tensor:
     """A loss by name, or your own. `shift` lifts scores that are minus a distance: the logistic
     loss wants true triples to score above zero."""
@@ -29,6 +38,8 @@ def sampled_loss(
         return loss(positive, negative)
     if loss == "margin":
         return margin_loss(positive, negative, margin)
+    if loss == "sampled-softmax":
+        return sampled_softmax_loss(positive, negative)
     return logistic_loss(positive + shift, negative + shift)
 
 

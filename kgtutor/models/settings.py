@@ -43,6 +43,11 @@ class Settings:
         return self.reg_weight if self.regularizer == "l2" else 0.0
 
 
+def function_for(choice: str | Function, named: Mapping[str, Function]) -> Function:
+    """What a setting stands for, when it takes a name or a function of your own."""
+    return choice if callable(choice) else named[choice]
+
+
 def flatten(settings: Any, prefix: str = "") -> dict[str, Any]:
     """Every setting by name; a stage's own are dotted, as in "encoder.epochs"."""
     if is_dataclass(settings):
@@ -79,7 +84,7 @@ def _assign(settings: Any, target: str, value: Any, name: str) -> Any:
             return replace(settings, **{first: _convert(value, option)})
         except (TypeError, ValueError):
             continue
-    expected = " or ".join(_describe(option) for option in options)
+    expected = " or ".join(map(_describe, options)).replace(" or one of ", ", ")
     raise KgtutorError(f"The setting {name!r} must be {expected}, not {value!r}.")
 
 

@@ -2,13 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from kgtutor.data.tables import Table
+from kgtutor.data.tables import Report, Table
 from kgtutor.paths import write_atomically
 from kgtutor.recipes.recipe import Recipe, load_recipe, recipe_names
 
@@ -16,7 +15,7 @@ RECORDS = Path(__file__).parent / "records"
 
 
 @dataclass(frozen=True, repr=False)
-class Record:
+class Record(Report):
     """`data` is None, and every table is empty, if the recipe has not been run."""
 
     recipe: Recipe
@@ -87,22 +86,9 @@ class Record:
             f"{hardware['processor']}. To repeat it: {command}"
         )
 
-    def _rounded(self) -> Table:
-        table = self.summary().dropna(axis=1, how="all").round(3).round({"mr": 1, "seconds": 1})
-        return table.drop(columns=["parameters", "seconds", "seeds"])
-
-    def __repr__(self) -> str:
-        return (
-            f"{self._rounded().to_string()}\n{self.caveat or ''}\n{self.provenance}".replace(
-                "\n\n", "\n"
-            )
-            if self
-            else self.provenance
-        )
-
-    def _repr_html_(self) -> str:
-        table = self._rounded().fillna("")._repr_html_() if self else ""
-        return f"{table}<p><small>{escape(self.provenance)}</small></p>"
+    def _report(self) -> tuple[Table, str]:
+        table = self.summary().drop(columns=["parameters", "seconds", "seeds"], errors="ignore")
+        return table.dropna(axis=1, how="all").with_caveat(self.caveat), self.provenance
 
     def save(self, folder: Path) -> Path:
         """JSON, with a line for each trial."""

@@ -1,14 +1,13 @@
 """Several models under one protocol, over several seeds, with intervals."""
 
 from collections.abc import Mapping, Sequence
-from html import escape
 from typing import Any
 
 import torch
 
 from kgtutor.data import load
 from kgtutor.data.splits import pair_keys
-from kgtutor.data.tables import Table
+from kgtutor.data.tables import Report, Table
 from kgtutor.errors import KgtutorError, unknown
 from kgtutor.evaluation import Evaluation
 from kgtutor.evaluation.bootstrap import bootstrap_means, interval
@@ -20,7 +19,7 @@ from kgtutor.runs.run import Run
 Entrant = str | type[Model] | tuple[str | type[Model], Mapping[str, Any]]
 
 
-class Comparison(Table):
+class Comparison(Report, Table):
     """A row a model. `low` and `high` bound its MRR with 95% confidence, over queries and seeds.
 
     `runs` and `results` hold each model's runs and evaluations, a seed each.
@@ -43,14 +42,8 @@ class Comparison(Table):
         table["clear"] = (table["low"] > 0) | (table["high"] < 0)
         return table.drop(reference).with_caveat(self.attrs.get("caveat"))
 
-    def _rounded(self) -> Table:
-        return self.round(3).round({"mr": 1, "seconds": 1})
-
-    def __repr__(self) -> str:
-        return f"{self._rounded()}\n{self.protocol}"
-
-    def _repr_html_(self) -> str:
-        return f"{self._rounded()._repr_html_()}<p><small>{escape(self.protocol)}</small></p>"
+    def _report(self) -> tuple[Table, str]:
+        return self, self.protocol
 
 
 def compare(
