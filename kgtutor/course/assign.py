@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from kgtutor.course.checker import judge, named, run
-from kgtutor.course.comparing import brief
+from kgtutor.course.comparing import aligned, brief
 from kgtutor.course.exercise import Case, Exercise, Function, load_exercises
 from kgtutor.errors import KgtutorError
 from kgtutor.paths import write_atomically
@@ -176,9 +176,8 @@ def stub(exercise: Exercise) -> tuple[str, list[str]]:
 
 def example(exercise: Exercise, public: dict[str, Any]) -> str:
     case, output = map(decode, public["cases"][0])
-    values = [*named(exercise, case).items(), ("result", output)]
-    lines = [f"{k} = " + brief(v).replace("\n", "\n" + " " * (len(k) + 3)) for k, v in values]
-    return "For example:\n\n```text\n" + "\n".join(lines) + "\n```"
+    values = named(exercise, case) | {"(result)": output}
+    return f"For example:\n\n```text\n{aligned({k: brief(v) for k, v in values.items()})}\n```"
 
 
 def assign(file: str | Path, out: str | Path, overwrite: bool = False) -> list[str]:

@@ -1,6 +1,8 @@
 """Comparing a reader's output with the expected one, and showing values briefly."""
 
+import re
 from collections.abc import Mapping
+from html import escape
 from numbers import Number
 from typing import Any
 
@@ -30,7 +32,8 @@ def difference(actual: Any, expected: Any, tolerance: float) -> str | None:
         if len(actual) != len(expected):
             return f"it returns {len(actual)} values, not {len(expected)}"
         problems = (difference(*pair, tolerance) for pair in zip(actual, expected, strict=True))
-        return next((f"in value {i}, {each}" for i, each in enumerate(problems, 1) if each), None)
+        located = (f"in item {i}, {each}" for i, each in enumerate(problems, 1) if each)
+        return next((each.replace(", in item", ", item") for each in located), None)
     if isinstance(expected, str) and isinstance(actual, str):
         actual, expected = actual.strip().casefold(), expected.strip().casefold()
     elif not (isinstance(actual, type(expected)) or isinstance(expected, type(actual))):
@@ -55,6 +58,22 @@ def numeric_difference(actual: Any, expected: Any, tolerance: float) -> str | No
         return "the result holds NaN"
     close = torch.allclose(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True)
     return None if close else "the values differ"
+
+
+def aligned(values: Mapping[str, str]) -> str:
+    """Lines of `name = value`, with the signs and any further lines of a value lined up."""
+    width = max(map(len, values))
+    indent = "\n" + " " * (width + 3)
+    return "\n".join(f"{k:>{width}} = " + v.replace("\n", indent) for k, v in values.items())
+
+
+def failing_input(details: Mapping[str, str]) -> str:
+    return f"The smallest input on which it fails:\n{aligned(details)}" if details else ""
+
+
+def prose(message: str) -> str:
+    """As HTML, in which only `code` is markup."""
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message))
 
 
 def brief(value: Any) -> str:

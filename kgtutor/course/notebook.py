@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from html import escape
@@ -15,6 +14,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from kgtutor.course.checker import judge
+from kgtutor.course.comparing import failing_input, prose
 from kgtutor.course.exercise import Exercise, Function, load_exercises
 from kgtutor.errors import KgtutorError, unknown
 from kgtutor.reference import dgl_missing
@@ -67,12 +67,9 @@ def show(text: str, kind: str, rich: str) -> None:
 
 def show_box(status: str, title: str, message: str = "", details: str = "") -> None:
     mark, colour = MARKS[status]
-    prose = re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message))
-    listing = f'<pre style="margin:.5em 0 0;background:none">{escape(details)}</pre>' * bool(
-        details
-    )
+    listing = details and f'<pre style="margin:.5em 0 0;background:none">{escape(details)}</pre>'
     style = f"border-left:4px solid rgb({colour});background:rgba({colour},.12);padding:.4em .8em"
-    content = f"<b>{mark} {escape(title)}</b> {prose}{listing}"
+    content = f"<b>{mark} {escape(title)}</b> {prose(message)}{listing}"
     html = f'<div class="mathjax_ignore" style="{style}">{content}</div>'
     show(f"{mark} {title} {message}\n{details}".strip(), "html", html)
 
@@ -86,13 +83,7 @@ def check(answer: Function) -> None:
         return show_box("not attempted", f"{exercise.name}: skipped.", dgl_missing())
     verdict = judge(exercise, answer)
     _open.statuses[exercise.name] = verdict.status
-    width = max(map(len, verdict.details), default=0)
-    rows = [
-        f"{name:>{width}} = " + value.replace("\n", "\n" + " " * (width + 3))
-        for name, value in verdict.details.items()
-    ]
-    details = "\n".join(["The smallest input on which it fails:", *rows]) if rows else ""
-    message = verdict.message
+    message, details = verdict.message, failing_input(verdict.details)
     if verdict.status == "not attempted":
         message = f'Stuck? Try `hint("{exercise.name}")`.'
     show_box(verdict.status, f"{exercise.name}: {verdict.status}.", message, details)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from kgtutor import __version__
+from kgtutor.course.comparing import failing_input, prose
 from kgtutor.course.grading.marks import Mark, Result
 from kgtutor.data.tables import Table
 from kgtutor.errors import KgtutorError
@@ -99,20 +100,11 @@ def summary(result: Result) -> str:
     return printable("\n".join(lines))
 
 
-def prose(text: str) -> str:
-    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
-
-
 def section(result: Result, name: str, mark: Mark) -> str:
     points = f"{result.earned[name]:g} of {result.scheme.points[name]:g}"
     heading = prose(f"{result.scheme.titles[name]} (`{name}`): {mark.status}, {points}")
-    width = max(map(len, mark.details), default=0)
-    rows = [
-        f"{key:>{width}} = " + value.replace("\n", "\n" + " " * (width + 3))
-        for key, value in mark.details.items()
-    ]
-    listing = escape("\n".join(["The smallest input on which it fails:", *rows]))
-    body = f"<p>{prose(mark.message)}</p>" + f"<pre>{listing}</pre>" * bool(rows)
+    listing = escape(failing_input(mark.details))
+    body = f"<p>{prose(mark.message)}</p>" + f"<pre>{listing}</pre>" * bool(listing)
     kind = escape(mark.status.replace(" ", "-"))
     return f'<section class="{kind}"><h2>{heading}</h2>{body}</section>'
 
