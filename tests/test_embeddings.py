@@ -105,6 +105,30 @@ def test_sparse_labels_give_the_dense_losses(monkeypatch, loss, precision, toler
         assert (ours - theirs).norm() < tolerance * theirs.norm()
 
 
+def test_the_sampled_softmax_is_a_cross_entropy_with_the_answer_first():
+    scores = 30 * torch.randn(20, 6, generator=torch.Generator().manual_seed(0))
+    loss = losses.sampled_loss("sampled-softmax", scores[:, 0], scores[:, 1:], margin=1.0)
+    torch.testing.assert_close(loss, F.cross_entropy(scores, torch.zeros(20, dtype=torch.long)))
+
+
+@pytest.mark.parametrize("name", ["complex", "transe"])
+def test_irreflexive_lowers_only_the_self_answers_that_training_never_shows(small, name):
+    facts = small.train[small.train[:, 0] != small.train[:, 2]]
+    graph = small.replace(train=torch.cat([facts, torch.tensor([[3, 0, 3]])]))
+    plain, ruled = (build(name, graph, irreflexive=each) for each in (False, True))
+    ruled.load_state_dict(plain.state_dict())
+    relation = torch.arange(2 * graph.num_relations)
+    entity = torch.full_like(relation, 5)
+    before, after = (model.scorer().candidates(entity, relation) for model in (plain, ruled))
+
+    lowered = torch.zeros_like(before, dtype=torch.bool)
+    lowered[:, 5] = relation % graph.num_relations != 0
+    assert torch.equal(before != after, lowered)
+    assert (after.argmin(1) == 5)[lowered[:, 5]].all()
+    loops = torch.tensor([[5, 0, 5], [5, 1, 5]])
+    torch.testing.assert_close(ruled.scorer().triples(loops), after[:2, 5])
+
+
 def test_fast_dropout_drops_its_share_and_keeps_the_mean():
     kept = kernels.dropout(torch.ones(301, 333), 0.3, training=True)
     assert ((kept == 0).float().mean(), kept.mean()) == pytest.approx((0.3, 1), abs=0.01)

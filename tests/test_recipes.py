@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import kgtutor
 from kgtutor import KgtutorError, recipes
 from kgtutor.models.presets import resolve_settings
 from kgtutor.recipes import record, running
@@ -58,6 +59,23 @@ def test_a_recipe_resumes_and_only_a_finished_one_has_a_record(file, tmp_path, m
     assert recipes.against_record(fresh)["difference"].tolist() == [0, 0]
     file.write_text(RECIPE.replace("dim = 8", "dim = 9"))
     assert not recipes.load_record(file)
+
+
+def test_a_record_keeps_the_first_test_query_of_each_case(file, tmp_path):
+    text = 'description = ""\ndataset = "world-subject-20"\nmodel = "lan"\nsettings.epochs = 1\n'
+    file.write_text(f'{text}cases = ["currency"]')
+    recipes.reproduce(file, tmp_path / "out", progress=False).save(record.RECORDS)
+    run = kgtutor.load_run(next((tmp_path / "out").glob("*/run.json")).parent)
+    head = run.graph.table("test").query("relation == 'currency'")["head"].iloc[0]
+    live, kept = run.predict(head, "currency", top=4), recipes.load_record(file).cases()
+    case = kept[f"({head}, currency, ?)"]["lan"]
+    assert case["entity"].tolist() == live["entity"].tolist()
+    assert case.neighbours["facts"].sum() == len(live.neighbours)
+    assert case.neighbours["weight"].sum() == pytest.approx(live.neighbours["weight"].sum(), 1e-3)
+
+    file.write_text(f'{text}cases = ["curency"]')
+    with pytest.raises(KgtutorError, match="currency"):
+        recipes.reproduce(file, tmp_path / "out", progress=False)
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ class Recipe:
     grid: dict[str, list[Any]] = field(default_factory=dict)  # every combination is reported
     # Every combination runs with the first seed; the best on validation runs with the others.
     tune: dict[str, list[Any]] = field(default_factory=dict)
+    cases: list[str] = field(default_factory=list)  # relations whose first test query is recorded
 
     def searches(self) -> Iterator[list[Trial]]:
         """For each reported result, the trials with the first seed that compete to give it."""
@@ -49,6 +50,9 @@ class Recipe:
                     Trial(label, model, self.seeds[0], self.settings | own | each, each)
                     for each in points
                 ]
+
+    def is_defined_by(self, definition: dict[str, Any]) -> bool:
+        return self == Recipe(name=self.name, description=self.description, **definition)
 
     @property
     def definition(self) -> dict[str, Any]:

@@ -9,7 +9,9 @@ import pandas as pd
 
 from kgtutor.data.tables import Report, Table
 from kgtutor.paths import write_atomically
+from kgtutor.recipes.cases import reopen_case
 from kgtutor.recipes.recipe import Recipe, load_recipe, recipe_names
+from kgtutor.runs.prediction import Prediction
 
 RECORDS = Path(__file__).parent / "records"
 
@@ -70,6 +72,14 @@ class Record(Report):
         tables = [pd.DataFrame(run["by_degree"]) for run in self._tested(variant, point)]
         return Table(pd.concat(tables).groupby("degree", sort=False).mean() if tables else None)
 
+    def cases(self) -> dict[str, dict[str, Prediction]]:
+        """The first seed's case studies: query -> variant -> its answers."""
+        found: dict[str, dict[str, Prediction]] = {}
+        for run in self._tested(None, {}):
+            for case in run.get("cases", []):
+                found.setdefault(case["query"], {}).setdefault(run["variant"], reopen_case(case))
+        return found
+
     @property
     def caveat(self) -> str | None:
         marked = {run["variant"]: run["caveat"] for run in self._runs if run["caveat"]}
@@ -105,7 +115,7 @@ def load_record(source: str | Path | Recipe) -> Record:
     recipe = source if isinstance(source, Recipe) else load_recipe(source)
     path = RECORDS / f"{recipe.name}.json"
     data = json.loads(path.read_bytes()) if path.exists() else None
-    return Record(recipe, data if data and data["recipe"] == recipe.definition else None)
+    return Record(recipe, data if data and recipe.is_defined_by(data["recipe"]) else None)
 
 
 def catalogue() -> list[dict[str, Any]]:

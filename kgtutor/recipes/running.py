@@ -13,6 +13,7 @@ from kgtutor.data import KnowledgeGraph, load
 from kgtutor.data.tables import Table
 from kgtutor.models.leak import LeakySampler
 from kgtutor.paths import write_atomically
+from kgtutor.recipes.cases import case_study, first_query
 from kgtutor.recipes.environment import environment
 from kgtutor.recipes.recipe import Recipe, Trial, load_recipe
 from kgtutor.recipes.record import Record, load_record
@@ -65,10 +66,11 @@ class Bench:
         self.recipe, self.graph, self.folder = recipe, graph, folder
         self.device, self.progress = device, progress
         self.metric = Record(recipe).metric
+        self.cases = [first_query(graph, relation) for relation in recipe.cases]
 
     def folder_of(self, trial: Trial) -> Path:
         identity = json.dumps(
-            [self.recipe.dataset, self.recipe.task, asdict(trial)], sort_keys=True
+            [self.recipe.dataset, self.recipe.task, asdict(trial), *self.cases], sort_keys=True
         )
         return self.folder / f"{trial.model}-seed{trial.seed}-{digest(identity.encode())[:8]}"
 
@@ -108,6 +110,8 @@ class Bench:
             by_degree = ranking.by("degree")[["mrr", "hits@10", "queries"]].reset_index()
             measured |= {"test": ranking.metrics, "protocol": ranking.protocol}
             measured["by_degree"] = by_degree.to_dict("list")
+        if self.recipe.cases:
+            measured["cases"] = [case_study(run, query) for query in self.cases]
         curve = run.history.dropna().reset_index()
         return measured | {"curve": curve.to_dict("list")}
 
