@@ -133,6 +133,12 @@ def test_a_few_chinese_names_among_english_ones(load, encoding):
     assert facts(load(lines(rows=rows).encode(encoding))) == set(rows)
 
 
+def test_one_chinese_fact_after_many_english_ones(load):
+    rows = [(f"Thing {i}", "next to", f"Thing {i + 1}") for i in range(50)]
+    rows.append(("北京", "位于", "中国"))
+    assert facts(load(lines(rows=rows).encode("gbk"))) == set(rows)
+
+
 def test_the_encoding_can_be_given(load):
     assert facts(kgtutor.load(FILES / "chinese-gbk.csv")) == CHINESE
     content = "Łódź,in,Polska\n".encode("cp1250")
