@@ -1079,7 +1079,8 @@ viz.explore(
 # Section 4.8 blamed LAN's tie with MEAN on the few relations of `world`. That explanation makes a
 # prediction: on a graph with many relations, LAN should pull ahead, and the logic weights should be
 # the reason. Here is a recorded run on the paper's own Subject-10 split of FB15k, which has 1,170
-# relations in training.
+# relations in training. All three aggregators had the same settings. To learn in minutes, they put
+# each answer and its negatives under a softmax, in place of the margin loss.
 
 # %%
 fb15k = load_record("lan-fb15k-subject-10")
@@ -1103,6 +1104,57 @@ viz.bars(
 # One caution: FB15k has many pairs of relations that are each other's inverse, so an answer is
 # often among the newcomer's neighbours already, and a rule can point straight at it. That is the
 # leakage of chapter 1, and it flatters any model that can single out one neighbour.
+#
+# ### Four newcomers from Freebase
+#
+# Now the case study of section 4.11, where the weights have something to choose between. We fixed
+# four relations before training, and took the first test query of each, good or bad. These
+# newcomers have many facts, so each bar totals those of one relation: "× 5" means five facts.
+
+# %%
+recorded = fb15k.cases()
+
+
+def study_recorded(query: str) -> viz.Plot:
+    answers = recorded[query]
+    return figures.case_study({"LAN": answers["lan"], "MEAN": answers["mean"]}, query)
+
+
+musician = next(query for query in recorded if "genre" in query)
+viz.explore(study_recorded, query=viz.choice("query", list(recorded), musician))
+
+# %% [markdown]
+# Asked for Jean Michel Jarre's genre, LAN listens most to the genres that list him as an artist.
+# That is a sound rule, and it is also the inverse relation that we warned of. The other three
+# queries each have something to show.
+#
+# - For the university, nearly all of the *neural* weight goes to the places that contain it.
+# - For the film, logic favours the cast, since whatever has actors also has a language. But *which*
+#   language? Logic cannot tell what is informative about the answer. The neural weight can, and it
+#   picks out the film's other language and the currency of its budget.
+# - For Hegel, the weights look sensible, and MEAN ranks the hidden answer higher all the same. That
+#   answer is "physician": a tick means only that Freebase says so.
+#
+# ### And with only eleven relations?
+#
+# The paper's classification task uses WordNet11, a graph of word senses with 11 relations. If our
+# explanation is right, LAN's lead should vanish there. In this split, the test triples' heads are
+# the newcomers, and the data set supplies the false triples.
+
+# %%
+wordnet = load_record("lan-wn11-head-1000")
+wordnet
+
+# %%
+right = wordnet.summary()["accuracy"]
+claim(right.min() > 0.85, "Both models are right on more than 85% of the test triples.")
+claim(right["lan"] < right["mean"], "LAN does not beat MEAN.")
+
+# %% [markdown]
+# It does vanish. The paper has LAN ahead here too, and our run does not bear that out. With one
+# seed and about a thousand test triples, we would not call MEAN the winner either. But three graphs
+# now agree with one simple rule: **logic attention pays when there are many relations.** Three
+# graphs differ in many other ways too, so hold it as a rule of thumb.
 #
 # ## Summary
 #

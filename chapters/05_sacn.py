@@ -39,7 +39,7 @@ from kgtutor.course import check, claim, hint, progress, show_source, solution, 
 from kgtutor.data import KnowledgeGraph
 from kgtutor.models import sacn
 from kgtutor.models.graph_ops import Edges
-from kgtutor.recipes import load_record
+from kgtutor.recipes import beside_published, load_record
 from kgtutor.reference import dgl_missing
 from kgtutor.reference import sacn as reference
 from kgtutor.reference.graphs import edges_to_dgl
@@ -890,7 +890,7 @@ claim(
 # its MRR with that of the plain DistMult table in section 3.9.
 
 # %% [markdown]
-# ## 5.12 The published results
+# ## 5.12 At benchmark scale
 #
 # These are the paper's data sets (its Table 2). The third is the first with attribute triples added
 # to its training set.
@@ -927,6 +927,44 @@ claim(
 # of 0.343 on FB15k-237, and the authors of a later encoder, CompGCN, get 0.344 from a WGCN encoder
 # with a ConvE decoder. So expect about 0.34 from a full run.
 #
+# ### What one CPU core can do
+#
+# Our recorded runs on FB15k-237 take minutes. To fit that time they have half the paper's width,
+# 16 kernels, and the softmax of section 5.6 over 2,048 sampled entities. With the lesson of
+# section 5.11 in mind, we gave Conv-TransE a small search of its own.
+
+# %%
+fb15k = load_record("sacn-fb15k-237")
+print(fb15k.provenance)
+scale = beside_published(fb15k).loc["fb15k-237"]
+scale.round(3)
+
+# %%
+claim((scale.published - scale.ours).between(0, 0.035).all(), "Both are within 0.035 of the paper.")
+claim(0 < scale.ours["sacn"] - scale.ours["conv-transe"] < 0.015, "SACN leads by less than 0.015.")
+
+# %% [markdown]
+# The order is the paper's, and the gap is about half of its 0.02. With one seed each, that is thin
+# evidence for the encoder. Where does the gap come from? As in section 5.10, we group the test
+# queries by the degree of their answer.
+
+# %%
+labels = {"sacn": "SACN", "conv-transe": "Conv-TransE"}
+by_degree = pd.DataFrame({label: fb15k.by_degree(name)["mrr"] for name, label in labels.items()})
+figures.gain_by_degree(by_degree, fb15k.by_degree("sacn")["queries"])
+
+# %%
+ahead, queries = by_degree["SACN"] - by_degree["Conv-TransE"], fb15k.by_degree("sacn")["queries"]
+earned = ahead * queries  # each group's part of the overall lead
+claim(ahead.iloc[:2].min() > 0 > ahead.iloc[-1], "SACN leads on rare answers, and trails on hubs.")
+claim(earned["300-999"] > 0.6 * earned.sum(), "Degrees 300 to 999 supply over 60% of its lead.")
+
+# %% [markdown]
+# At the two ends this is the paper's story: the encoder helps rare answers, and not the largest hubs.
+# But rare answers are rarely asked for, so they hardly move the average. Most of the lead is earned
+# on answers that have hundreds of facts already, which that story does not explain. A mechanism can
+# be real and still not be the reason for the headline number.
+#
 # ## Summary
 #
 # - WGCN is a GCN whose adjacency matrix is a learned, weighted sum of one matrix for each relation.
@@ -937,6 +975,7 @@ claim(
 #   does not have to.
 # - On `world`, SACN beats its decoder alone. But one shared weight does as well as a weight for each
 #   relation, and most of the gain in MRR survives without the graph.
+# - On FB15k-237, our SACN leads a tuned Conv-TransE by about a hundredth.
 # - A control needs tuning as much as the model does. An untuned one flatters the model.
 #
 # <details><summary><b>Can the encoder tell (Lisbon, city in, Portugal) from (Portugal, city in, Lisbon)?</b></summary>

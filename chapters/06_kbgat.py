@@ -1112,6 +1112,45 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 # because they published their code. The released code still has it, so check any comparison that
 # quotes 0.518.
 #
+# ## 6.12 At benchmark scale
+#
+# So what *can* KBGAT do on FB15k-237, honestly trained? Here is our recorded run, with a clean
+# sampler, at half the paper's width.
+#
+# We also change the loss. Most random negatives are absurd, such as a film offered as
+# somebody's nationality, and the paper's two losses average over them all. We put the true answer
+# and 64 negatives under one softmax instead (`loss="sampled-softmax"`). Nearly all of the gradient
+# then goes to the few negatives that score high, which are the ones that cost a model its rank.
+
+# %%
+fb15k = load_record("kbgat-fb15k-237")
+fb15k
+
+# %%
+figures.stages(fb15k.history(), title="FB15k-237 (recorded)")
+
+# %%
+at_scale, reached = fb15k.summary().mrr["kbgat"], fb15k.history().groupby("stage").valid_mrr.max()
+claim(0.28 < at_scale < 0.324, "Our test MRR is above the three clean figures, and below ConvE's.")
+claim(reached.transe > 0.85 * reached.decoder, "TransE alone gives over 85% of the validation MRR.")
+claim(
+    reached.encoder - reached.transe > 0.015 and reached.decoder - reached.encoder < 0.005,
+    "The encoder adds more than 0.015, and the decoder less than 0.005.",
+)
+
+# %% [markdown]
+# The curve ends below the test score because validation is filtered without the test triples
+# (section 1.9), and so a true answer from the test set can outrank the one that we asked for.
+#
+# It is the story of section 6.5 again: a strong first stage, a modest gain from the encoder, and a
+# decoder that adds next to nothing. Even that gain may not be the attention's doing. The encoder
+# stage is also 24 more epochs of training, and LibKGE reports 0.313 for a tuned TransE with no
+# encoder at all.
+#
+# Be as careful with the low figure as with the high one, then. Our score is twice 0.157, and yet
+# nothing leaked. The 0.518 measured a bug. The 0.157 measured one way of training the model.
+# Trained with care, KBGAT is a respectable model and no breakthrough.
+#
 # ## Summary
 #
 # - KBGAT attends over **triples**. The relation helps to set an edge's weight, and is part of its
@@ -1124,6 +1163,7 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 #   removes the work for each filter and candidate.
 # - The published scores came from a sampler that **avoided** the test triples, and so revealed
 #   them. The evaluator may know every split. Training may know one.
+# - Without the leak, and with a better loss, it is about level with a tuned TransE on FB15k-237.
 # - Two cheap checks: swap the test set and compare the weights, and compare best-case with
 #   worst-case ties.
 #
@@ -1173,6 +1213,7 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 # - Nguyen, Nguyen, Nguyen and Phung (2018). *A novel embedding model for knowledge base completion
 #   based on convolutional neural network*. NAACL. ConvKB.
 # - [NeuralKG](https://github.com/zjukg/NeuralKG): `docs/source/result.md` and `README.md`.
+# - [LibKGE](https://github.com/uma-pi1/kge): `README.md`.
 #
 # To read an exercise's solution, put its name between the quotes.
 

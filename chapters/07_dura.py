@@ -756,12 +756,27 @@ claim(
     ours["fb15k-237", "complex-dura"] > ours["fb15k-237", "complex"] + 0.03,
     "On FB15k-237, DURA adds more than 0.03 to our ComplEx.",
 )
+claim(
+    (theirs - ours)[[(name, "complex-dura") for name in ("codex-s", "kinship")]].max() < 0.015,
+    "On CoDEx-S and Kinship we come within 0.015 of the best results that we know of.",
+)
+claim(
+    ours["umls", "irreflexive"] > ours["umls", "complex-dura"] + 0.02,
+    "On UMLS, the irreflexive variant gains more than 0.02.",
+)
 
 # %% [markdown]
 # Most of the published score is within a laptop's reach, and the last two hundredths are what the
 # GPU buys. Our plain ComplEx is well below the paper's, so do not quote our gap as DURA's gain: its
-# learning rate was not tuned for life without a regulariser. On the three small graphs we trail the
-# best results that we know of, which come from another regulariser and far longer runs.
+# learning rate was not tuned for life without a regulariser. The published figures for the three
+# small graphs come from another regulariser and far longer runs.
+#
+# The `irreflexive` rows came from reading the model's mistakes on UMLS's validation split. A common
+# wrong answer to $(h, r, ?)$ was $h$ itself. That is natural: an entity is often very like its true
+# answers, and so scores well beside them. Yet no training fact joins an entity to itself. With
+# `irreflexive=True`, the model ranks $h$ last for every relation of which that is so. The rule is
+# ours and not DURA's, and it could help any rival too, so it has a row of its own. But note the
+# moral: when tuning stalls, look at the errors.
 #
 # ### Two details that are easy to miss
 #

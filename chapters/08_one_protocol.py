@@ -35,7 +35,7 @@ from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data.splits import pair_keys
 from kgtutor.evaluation import bootstrap
-from kgtutor.recipes import load_record
+from kgtutor.recipes import beside_published, load_record
 from kgtutor.runs import compare_runs
 from kgtutor.viz import protocol as figures
 
@@ -602,38 +602,46 @@ claim(
 # ## 8.8 At benchmark scale
 #
 # `world` is small, and has few relations. Does its lesson carry over? Three of our methods were
-# published on FB15k-237, with 14,541 entities and 237 relations. The table sets their test MRRs
-# beside this library's recorded runs, where those exist.
+# published on FB15k-237, with 14,541 entities and 237 relations. Here are our recorded runs, from
+# chapters 5 to 7, beside the published test MRRs.
 
 # %%
-published = [
-    ("ComplEx-DURA", 0.371, "Zhang et al. (2020)", "dura-fb15k-237", "complex-dura"),
-    ("SACN", 0.35, "Shang et al. (2019)", "sacn-fb15k-237", "sacn"),
-    ("KBGAT, without the leak", 0.157, "Sun et al. (2020)", "kbgat-fb15k-237", "kbgat"),
-    ("KBGAT, with the leak", 0.518, "Nathani et al. (2019)", None, None),
-    ("ComplEx, as SACN's baseline", 0.25, "Shang et al. (2019)", None, None),
-    ("ComplEx, tuned", 0.348, "LibKGE", None, None),
-    ("TransE, tuned", 0.313, "LibKGE", None, None),
-]
-rows = {}
-for name, score, source, recipe, variant in published:
-    rows[name] = {"published MRR": score, "source": source, "our MRR": ""}
-    if recipe:
-        record = load_record(recipe)
-        print(record.provenance)
-        ours = f"{record.summary().loc[variant, 'mrr']:.3f}" if record else "Not run"
-        rows[name]["our MRR"] = ours
-pd.DataFrame(rows).T
+variants = {"dura": "complex-dura", "sacn": "sacn", "kbgat": "kbgat"}
+records = {variant: load_record(f"{method}-fb15k-237") for method, variant in variants.items()}
+print(*(record.provenance for record in records.values()), sep="\n")
+scale = beside_published(*records.values()).loc["fb15k-237"].loc[list(records)]
+scale.insert(1, "our minutes", [each.summary().seconds[v] / 60 for v, each in records.items()])
+scale.round({"ours": 3, "our minutes": 1})
+
+# %%
+networks = scale.drop("complex-dura")
+claim(
+    scale.ours["complex-dura"] > networks.ours.max() + 0.02
+    and scale["our minutes"].idxmin() == "complex-dura",
+    "ComplEx-DURA leads both networks by more than 0.02, and trains in the least time.",
+)
+claim(networks.ours.max() - networks.ours.min() < 0.01, "The two networks are within 0.01.")
 
 # %% [markdown]
-# Read the two rows for plain ComplEx. Against the figure in SACN's table, SACN leads by a tenth.
-# Against the same model tuned with LibKGE, the library of Ruffinelli et al., the lead is gone to
-# the precision that the paper gives. The baseline's scoring function did not change. Its training did.
+# The leader is the same as on `world`. The published column would have you believe that SACN is
+# twice as good as KBGAT. In one library, with similar losses, there is little between them.
 #
-# This table is *not* one protocol with one budget. The published rows come from different code and
-# different searches. Other leak-free runs of KBGAT, by NeuralKG, report 0.19 and 0.28. Our
-# recorded runs have budgets of their own. Use the table to see what is within reach, and do not
-# read an order into its small gaps.
+# How much of a published gap is training, and how much is method? Look at what the *baselines* can
+# do on the same graph.
+#
+# | Model | Test MRR | Source |
+# |---|---|---|
+# | ComplEx, as SACN's baseline | 0.25 | Shang et al. (2019) |
+# | ComplEx, tuned | 0.348 | LibKGE, the library of Ruffinelli et al. (2020) |
+# | TransE, tuned | 0.313 | LibKGE |
+#
+# Against the ComplEx in its own table, the published SACN leads by a tenth. Against the same model
+# tuned, its lead is gone to the precision that the paper gives. The baseline's scoring function did
+# not change. Its training did.
+#
+# Neither table is one protocol with one budget. The published rows come from different code and
+# different searches. Our runs share an evaluator, but each has one seed and a budget of its own.
+# Use them to see what is within reach, and do not read an order into their small gaps.
 #
 # ## 8.9 Which to choose when
 #
@@ -645,7 +653,7 @@ figures.decision()
 
 # %% [markdown]
 # None of this shows that graph networks are a dead end. NBFNet, which passes messages outwards from
-# the query's own entity, reports 0.415 on FB15k-237, above every sound figure in our table. It shows
+# the query's own entity, reports 0.415 on FB15k-237, above every sound figure in our tables. It shows
 # that an encoder has to earn its cost against a tuned table of vectors.
 #
 # ## 8.10 Auditing a paper

@@ -12,10 +12,13 @@ import pytest
 
 import kgtutor
 from kgtutor import KgtutorError
+from kgtutor.course.doctor import take_steps
 from kgtutor.data import download
 from kgtutor.data.benchmarks import benchmarks
 from kgtutor.data.download import RemoteFile
+from kgtutor.models import build
 from kgtutor.paths import cache_folder
+from kgtutor.recipes import load_recipe
 
 CONTENT = b"a\tr\tb\n" * 1000
 FILE = RemoteFile("https://example.org/o/r/c/aux", f"sha256:{hashlib.sha256(CONTENT).hexdigest()}")
@@ -117,10 +120,16 @@ def test_an_archive_with_crlf_leading_zeros_and_shared_names(stand_in):
     assert graph.entity_id("007") == graph.entity_id("spy")
 
 
+def paper_recipe_takes_steps(name, graph):
+    trials = [trial for trial, *_ in load_recipe(name).searches()]
+    return all(take_steps(build(each.model, graph, **each.settings)) for each in trials)
+
+
 def test_yago(stand_in):
     rows = "São_Paulo\tisLocatedIn\tBrazil\n".encode()
     graph = stand_in("yago3-10", archive=archive(train=rows, valid=rows, test=rows))
     assert graph.entities == ("Brazil", "São_Paulo")
+    assert paper_recipe_takes_steps("paper-dura-yago3-10", graph)
 
 
 def test_fb15k_237_with_attributes(stand_in):
@@ -133,6 +142,7 @@ def test_fb15k_237_with_attributes(stand_in):
         entity_labels=b"/m/1\tOne\n",
     )
     assert graph.table("train").values.tolist() == [["One", "/r", "/m/2"], ["One", "/age", "age"]]
+    assert paper_recipe_takes_steps("paper-sacn-fb15k-237-attr", graph)
 
 
 def test_an_inductive_layout_with_labels(stand_in):

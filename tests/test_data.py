@@ -97,6 +97,14 @@ def test_an_inductive_split_keeps_unseen_entities_out_of_training(world, unseen,
     assert "unseen entities for test" in repr(graph)
 
 
+def test_the_papers_split_validates_on_every_triple_between_seen_entities(world):
+    graph = inductive_split(world, "subject", 10, unseen_in_validation=False)
+    seen = set(graph.entities[: graph.num_seen])
+    expected = {row for row in as_set(world.table("valid").values) if {row[0], row[2]} <= seen}
+    assert as_set(graph.table("valid").values) == expected
+    assert len(graph.train) > len(inductive_split(world, "subject", 10).train)
+
+
 def test_names_are_found_suggested_or_listed():
     names = Names(["Q1", "Q2", "Q3"]).relabelled({"Q1": "Paris", "Q2": "Paris", "Q3": "Uruguay"})
     assert [names.find(name, "entity") for name in (" uruguay", "Q2", "Paris (Q1)")] == [2, 1, 0]

@@ -3,6 +3,7 @@
 python tools/results.py
 """
 
+from itertools import groupby
 from pathlib import Path
 
 from kgtutor.recipes import beside_published, load_record, recipe_names
@@ -16,13 +17,21 @@ the recipe's file says how it departs from the paper. Figures are on the test sp
 over both directions (one, for LAN), or accuracy. Settings and epochs were chosen on validation.
 
 Seconds are the training time of one run on {processor}, with one thread while other jobs
-ran, so they are upper bounds. [Speed](speed.md) has timings from an idle machine.
+ran, so they are upper bounds. [Speed](speed.md) has timings from an idle machine. Results on
+Kinship and UMLS are means of three seeds, and the others have one. `irreflexive` is ComplEx-DURA
+with [a counted rule](models.md#each-familys-own) that the published models lack.
 
 KBGAT's published figures come from a sampler that saw the test set, and are not valid targets.
 LAN's published figures are not quoted, because we could not check them against the paper.
 
 | Recipe | Variant | Ours | Seconds | Published | Source |
 |---|---|--:|--:|--:|---|"""
+NOT_RUN = """
+## Not run
+
+These recipes have no record. `python benchmarks/recipe_steps.py` takes a few steps of each, which
+has been done on a CPU. YAGO3-10 and FB15k-237-Attr have been tried only as small stand-in files.
+"""
 CUDA = """
 **Nothing has run on CUDA.** The CUDA tests skip without a GPU. A test that needs none checks that
 no model makes a tensor on the wrong device."""
@@ -43,8 +52,10 @@ def page() -> str:
                 f"{seconds[variant.removesuffix(' (leak)')]:,.0f}",
             )
             lines.append(f"| {' | '.join(cells)} | {published} | {row['source']} |")
-    waiting = ", ".join(f"`{record.recipe.name}`" for record in records if not record)
-    lines += ["", "## Not run", "", f"These recipes have no record: {waiting}."]
+    lines.append(NOT_RUN)
+    waiting = (record.recipe.name for record in records if not record)
+    for _, names in groupby(waiting, key=lambda name: name.split("-")[:2]):
+        lines.append(f"- {', '.join(f'`{name}`' for name in names)}")
     if all(record.data["device"] == "cpu" for record in done):
         lines.append(CUDA)
     return "\n".join(lines) + "\n"

@@ -16,12 +16,14 @@ def inductive_split(
     unseen: Literal["subject", "object"] = "subject",
     percent: float = 10,
     seed: int = 0,
+    unseen_in_validation: bool = True,
 ) -> KnowledgeGraph:
     """The Subject-R or Object-R split of Wang et al. (2019), with R = `percent`.
 
     R% of the test triples are drawn, and their subjects (or objects) leave the training graph.
     Their facts that reach a seen entity become auxiliary. Unlike in the paper, the validation
-    triples are treated likewise, so that validation has unseen entities of its own.
+    triples are treated likewise, so that validation has unseen entities of its own. With
+    `unseen_in_validation=False` it keeps the triples between seen entities, as in the paper.
     """
     if unseen not in ("subject", "object") or not 0 < percent <= 100:
         raise KgtutorError("Hold out the 'subject' or 'object' of more than 0, up to 100, percent.")
@@ -39,7 +41,8 @@ def inductive_split(
     drawn = draw(test, round(len(test) * percent / 100))
     for_test = among(drawn[:, end])
     valid = valid[~for_test[valid[:, end]]]
-    for_valid = among(draw(valid, round(len(graph.valid) * percent / 100))[:, end])
+    count = round(len(graph.valid) * percent / 100) if unseen_in_validation else 0
+    for_valid = among(draw(valid, count)[:, end])
     leaving = for_test | for_valid
 
     train = graph.train[~leaving[graph.train[:, ::2]].any(1)]
@@ -48,16 +51,14 @@ def inductive_split(
     auxiliary = graph.train[leaving[ends].any(1) & seen[ends].any(1) & relations[graph.train[:, 1]]]
     described = among(auxiliary[:, ::2]) & leaving
 
-    def answerable(triples: Tensor) -> Tensor:
-        return triples[
-            described[triples[:, end]] & seen[triples[:, other]] & relations[triples[:, 1]]
-        ]
+    def answerable(triples: Tensor, asking: Tensor) -> Tensor:
+        return triples[asking[triples[:, end]] & seen[triples[:, other]] & relations[triples[:, 1]]]
 
     parts = {
         "train": train,
         "auxiliary": auxiliary,
-        "valid": answerable(valid),
-        "test": answerable(drawn),
+        "valid": answerable(valid, described if unseen_in_validation else seen),
+        "test": answerable(drawn, described),
     }
     if not len(parts["test"]):
         raise KgtutorError(

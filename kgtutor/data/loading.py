@@ -39,7 +39,9 @@ def load(
         return (load_folder if path.is_dir() else load_table)(path, **options)
     if derived := re.fullmatch(r"(.+)-(subject|object)-(\d+)", str(source), re.IGNORECASE):
         whole = load(derived[1], columns=columns, encoding=encoding, sheet=sheet)
-        return inductive_split(whole, derived[2].lower(), int(derived[3]))  # type: ignore[arg-type]
+        side: Any = derived[2].lower()
+        as_published = derived[1].lower() == "fb15k"  # like the two splits that LAN's authors made
+        return inductive_split(whole, side, int(derived[3]), unseen_in_validation=not as_published)
     if path.suffix or path.name != source:
         near = [str(each) for each in path.parent.glob("*") if each.suffix == path.suffix]
         raise unknown("file or folder", str(source), near)

@@ -55,7 +55,8 @@ class Report:
 
     def __repr__(self) -> str:
         table, method = self._rounded()
-        return method if table.empty else f"{table}\n{method}"
+        text = "" if table.empty else table.to_string()
+        return "\n".join(filter(None, [text, table.attrs.get("caveat"), method]))
 
     def _repr_html_(self) -> str:
         table, method = self._rounded()

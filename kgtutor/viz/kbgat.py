@@ -128,22 +128,28 @@ def convkb(image: Tensor, filters: Tensor, weights: Tensor) -> Plot:
     return plot
 
 
-def stages(history: pd.DataFrame, baseline: float) -> Plot:
+def stages(
+    history: pd.DataFrame, baseline: float | None = None, title: str = "Three stages in turn"
+) -> Plot:
+    """The history may hold the validated epochs alone, as a record's does."""
     plot, ax = figure(height=3.0)
+    end = 0.5
     for stage, rows in history.groupby("stage", sort=False):
+        start, end = end, rows.index[-1] + 1.5
         name, colour = STAGES[str(stage)]
         curve = rows["valid_mrr"].dropna()
         ax.plot(curve.index + 1, curve, color=colour, marker="o", ms=3)
-        ax.axvspan(rows.index[0] + 0.5, rows.index[-1] + 1.5, color=tint(colour, 0.08), zorder=0)
+        ax.axvspan(start, end, color=tint(colour, 0.08), zorder=0)
         where = ax.get_xaxis_transform()
-        ax.text(np.mean(rows.index) + 1, 0.06, name, ha="center", weight="bold", transform=where)
-    ax.axhline(baseline, color=GREY, ls=":")
-    ax.annotate(
-        "frequency baseline", (len(history), baseline), (0, 4), ha="right",
-        textcoords="offset points",
-    )  # fmt: skip
-    ax.set(xlabel="epoch, over all stages", ylabel="validation MRR", title="Three stages in turn")
-    ax.set(ylim=(0, None), xlim=(0.5, len(history) + 0.5))
+        ax.text((start + end) / 2, 0.06, name, ha="center", weight="bold", transform=where)
+    if baseline is not None:
+        ax.axhline(baseline, color=GREY, ls=":")
+        ax.annotate(
+            "frequency baseline", (end - 0.5, baseline), (0, 4), ha="right",
+            textcoords="offset points",
+        )  # fmt: skip
+    ax.set(xlabel="epoch, over all stages", ylabel="validation MRR", title=title)
+    ax.set(ylim=(0, 1.1 * history["valid_mrr"].max()), xlim=(0.5, end))
     ax.grid(axis="y")
     return plot
 

@@ -113,15 +113,24 @@ def rules(confidence: Tensor, names: Sequence[str], title: str, digits: int | No
     return plot
 
 
+def last_steps(relation: str) -> str:
+    """Freebase names a relation by a long path, whose end is enough to know it by."""
+    return "/".join(relation.split("/")[-2:])
+
+
 def weight_bars(ax: Axes, neighbours: Any) -> None:
     shown = neighbours.head(MOST_NEIGHBOURS)
     places = range(len(shown))
     ax.barh(places, shown["logic"], 0.65, color=ORANGE, label="logic")
     ax.barh(places, shown["neural"], 0.65, left=shown["logic"], color=PURPLE, label="neural")
-    labels = [plain(f"{row.relation}: {row.neighbour}") for row in shown.itertuples()]
-    ax.set_yticks(places, labels, size=8.5)
+    if "facts" in shown:  # a record keeps each relation's total
+        labels = [f"{last_steps(row.relation)} × {row.facts}" for row in shown.itertuples()]
+    else:
+        labels = [f"{row.relation}: {row.neighbour}" for row in shown.itertuples()]
+    ax.set_yticks(places, [*map(plain, labels)], size=8.5)
+    kind = "Relations" if "facts" in shown else "Facts"
     part = f", top {len(shown)} of {len(neighbours)}" * (len(neighbours) > len(shown))
-    ax.set(xlabel="weight", title=f"Facts{part}", ylim=(max(len(shown), 5) - 0.4, -0.6))
+    ax.set(xlabel="weight", title=f"{kind}{part}", ylim=(max(len(shown), 5) - 0.4, -0.6))
     ax.legend(loc="upper center", bbox_to_anchor=(0.4, -0.2), ncols=2, columnspacing=1)
 
 

@@ -218,6 +218,26 @@ def by_seed(
     return plot
 
 
+def gain_by_degree(mrr: pd.DataFrame, queries: pd.Series) -> Plot:
+    """Two models' MRR in each bucket of degree, and the first one's lead."""
+    plot, (left, right) = figure(2, height=3.5)
+    first, second = mrr
+    for name, colour, marker in zip(mrr, PALETTE, MARKERS, strict=False):
+        left.plot(mrr[name].to_numpy(), color=colour, marker=marker, label=name)
+    left.set(title="FB15k-237 (recorded)", ylabel="test MRR", ylim=(0, 1.04))
+    drawn = right.bar(range(len(mrr)), mrr[first] - mrr[second], color=GREEN)
+    right.bar_label(drawn, [f"{count:,.0f}" for count in queries], padding=2, fontsize=8)
+    right.axhline(0, color=INK, lw=1)
+    right.set(title="The lead, with the number of queries", ylabel=f"{first} minus {second}")
+    right.margins(y=0.12)
+    for ax in (left, right):
+        ax.set_xticks(range(len(mrr)), mrr.index, rotation=35, ha="right")
+        ax.set(xlabel="degree of the answer")
+    left.grid(axis="y")
+    left.legend()
+    return plot
+
+
 def by_degree(ours: pd.DataFrame, published: pd.DataFrame) -> Plot:
     plot, axes = figure(2, height=3.5, sharey=True)
     titles = ("world (recorded, mean of the seeds)", "FB15k-237 (the paper's Table 5)")
