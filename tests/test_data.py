@@ -114,6 +114,11 @@ def test_names_are_found_suggested_or_listed():
         names.find("Urugay", "entity")
 
 
+def test_a_table_shows_whole_names_and_leaves_missing_numbers_blank():
+    html = Table({"entity": ["x" * 80, "NaN"], "score": [None, 1.5]})._repr_html_()
+    assert "x" * 80 in html and html.count("NaN") == 1
+
+
 def test_names_stay_text_in_html_and_csv():
     table = Table({"entity": ["=1+1", "<b>$a$</b>", "北京"], "score": [-1.5, 0, 1]})
     html = table.head(3)._repr_html_()

@@ -27,8 +27,16 @@ class Table(pd.DataFrame):
         return "\n".join(filter(None, [super().__repr__(), self.attrs.get("caveat")]))
 
     def _repr_html_(self) -> str:
+        # Unlike pandas' own, it never cuts a name short, and leaves a missing number blank.
+        is_long = len(self) > (pd.get_option("display.max_rows") or len(self))
+        html = self.to_html(
+            na_rep="",
+            max_rows=pd.get_option("display.min_rows") if is_long else None,
+            max_cols=pd.get_option("display.max_columns"),
+            show_dimensions="truncate",
+        )
         # Jupyter would typeset whatever lies between two dollar signs in one piece of text.
-        html = (super()._repr_html_() or "").replace("$", "<span>$</span>")
+        html = html.replace("$", "<span>$</span>")
         caveat = self.attrs.get("caveat")
         warning = f"<p><b>{escape(caveat)}</b></p>" if caveat else ""
         return f'<div class="tex2jax_ignore mathjax_ignore">{html}{warning}</div>'
@@ -60,5 +68,5 @@ class Report:
 
     def _repr_html_(self) -> str:
         table, method = self._rounded()
-        html = "" if table.empty else table.fillna("")._repr_html_()
+        html = "" if table.empty else table._repr_html_()
         return f"{html}<p><small>{escape(method)}</small></p>"

@@ -7,7 +7,7 @@ from kgtutor.recipes.record import Record
 
 DURA = "Zhang et al. 2020, main table"
 SACN = "Shang et al. 2019, Table 3"
-RP = "ComplEx with relation prediction, Chen et al. 2021"
+RP = "Chen et al. 2021, with N3 and relation prediction"
 SUN = "Sun et al. 2020, with the leak removed"
 LEAKED = "Nathani et al. 2019, with the leak"
 
