@@ -15,7 +15,7 @@
 # **Time:** five minutes to your first prediction, and about 25 in all. **You need:** Python, and
 # enough PyTorch to know what a tensor and a gradient are.
 #
-# Run each cell with **Shift+Enter**. The one below loads the book's tools.
+# Run each cell with **Shift+Enter**. We begin by loading the book's tools.
 
 # %%
 import torch
@@ -98,6 +98,7 @@ claim(
 # and the pattern that countries with such facts tend to have Spanish as an official language.
 #
 # Try some queries of your own. Pick a country and a relation, and the figure redraws.
+# (`spans zone` joins a country to its time zones.)
 
 # %%
 countries = [
@@ -133,15 +134,16 @@ viz.explore(
 result = run.evaluate()
 result
 
-# %%
-claim(result.mrr > 2 * result.baseline.mrr, "The model's MRR is more than twice the baseline's.")
-
 # %% [markdown]
 # `hits@10` is the share of queries whose answer was in the top ten. `mrr`, the mean reciprocal
 # rank, would be 1 if every answer came first. The second row is a baseline that only counts: it
 # always proposes the commonest answers to the relation. Chapter 1 explains every number here, and
 # the small print under the table, which matters more than you might think.
-#
+
+# %%
+claim(result.mrr > 2 * result.baseline.mrr, "The model's MRR is more than twice the baseline's.")
+
+# %% [markdown]
 # ## 0.4 How the exercises work
 #
 # Each exercise is a small function for you to write. Replace `raise NotImplementedError` with your
@@ -292,7 +294,8 @@ figures.routes()
 
 # %% [markdown]
 # Chapters 1 to 3 lay the foundations. Chapters 4 to 7 each teach one paper, and you can take them
-# in any order. Chapter 7 does not need chapter 3.
+# in any order. Chapter 7 does not need chapter 3. Chapters 8 and 9 mean more after the papers, but
+# need only chapter 1.
 #
 # | If you want to... | read |
 # |---|---|

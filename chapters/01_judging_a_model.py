@@ -4,7 +4,7 @@
 # You hide the fact (Spain, borders, France) from a model, and ask it what Spain borders. It
 # answers Portugal, then Morocco, then Andorra. France is a few places further down.
 #
-# How well did it do? It did not put France first. Yet Portugal, Morocco and Andorra are all right.
+# How well did it do? It did not put France first. Yet all three of its answers are correct.
 # What if it had given every country the same score? What if it had been told that France borders
 # Spain?
 #
@@ -71,7 +71,8 @@ tiny.test
 #
 # $$\mathcal X_{hrt} = \begin{cases}1 & \text{if } (h, r, t) \text{ is a training fact,}\\ 0 & \text{otherwise.}\end{cases}$$
 #
-# Cut this **three-way tensor** along its middle axis, and you get a square table for each relation.
+# Cut this **three-way tensor** along its middle axis, and you get a square **slice** for each
+# relation.
 
 # %%
 figures.tensor_slices(tiny, head="Spain", relation="borders")
@@ -263,6 +264,9 @@ def summarise(ranks: Tensor, k: int) -> tuple[Tensor, Tensor, Tensor]:
 
 
 check(summarise)
+
+# %% [markdown]
+# Here are the three metrics for our model, and a picture of what each one rewards.
 
 # %%
 result = run.evaluate()
@@ -485,8 +489,7 @@ claim(baseline.mrr > 20 * nothing.mrr, "Counting alone has over twenty times the
 # ## 1.7 What the average hides
 #
 # One number mixes easy questions with hard ones. `result.by(...)` takes it apart, here by relation
-# and by the side asked for. In this figure, the length of a grey line is what learning added to
-# counting.
+# and by the side asked for. Each grey line runs from what counting scores to what the model scores.
 
 # %%
 figures.by_relation({"frequency baseline": baseline, "complex-dura": result})
@@ -497,9 +500,9 @@ figures.by_relation({"frequency baseline": baseline, "complex-dura": result})
 # **Some high scores are free.** The tail of `member of` has only a few possible values, so
 # the baseline gets it too. The score on `time zone` is earned: there the baseline is far behind.
 #
-# **The two sides are different tasks.** "Which script is this language written in?" has a few
-# possible answers and an obvious favourite. "Which language is written in this script?" does not.
-# Ranking only tails would make this an easier test.
+# **The two sides are different tasks.** Look at `written in`. "Which script is this language
+# written in?" has a few possible answers and an obvious favourite. "Which language is written in
+# this script?" does not. Ranking only tails would make this an easier test.
 #
 # **The rows rest on few facts.** Their numbers are in brackets. With a dozen facts, one lucky
 # guess can move a dot by a twelfth of the axis, so do not read much into a single row.
@@ -622,13 +625,13 @@ claim(
 #
 # ## 1.9 Why validation scores are lower here
 #
-# The validation and test splits of `world` were dealt at random, and have the same size. We chose
-# the best epoch on validation, so if anything it should look the better of the two. Yet:
+# The validation and test splits of `world` were dealt at random, and have the same size. Training
+# kept the epoch that did best on validation, so if anything that split should score higher. Yet:
 
 # %%
 valid = run.evaluate("valid")
-print(f"MRR {valid.mrr:.3f}: {valid.protocol}")
-print(f"MRR {result.mrr:.3f}: {result.protocol}")
+for judged in (valid, result):
+    print(f"MRR {judged.mrr:.3f}:", judged.protocol.replace("; filtered", ";\n           filtered"))
 
 # %% [markdown]
 # The small print has a clue. Validation is filtered *without the test triples*. Many libraries
@@ -652,7 +655,8 @@ def with_the_larger_filter() -> str:
 check(with_the_larger_filter)
 
 # %% [markdown]
-# To find out, we let the two splits change roles, so that each is judged under both filters.
+# Does the filter explain the whole gap? We let the two splits change roles, so that each is judged
+# under both filters.
 
 # %%
 swapped = graph.replace(valid=graph.test, test=graph.valid)

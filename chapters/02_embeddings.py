@@ -11,7 +11,7 @@
 # questions that training never asked.
 #
 # **In this chapter you will** write the scoring functions of the classic embedding models, train
-# one with a loop of your own, work out which patterns each can learn, and put those arguments to
+# one in a hand-written loop, work out which patterns each can learn, and put those arguments to
 # the test. Every later chapter uses these parts.
 #
 # **Time:** about two hours, or 75 minutes with the core exercises only. **You need:** chapter 1.
@@ -145,7 +145,7 @@ check(distmult_scores)
 # $$(x + yi)(a + bi) = (xa - yb) + (xb + ya)\,i.$$
 #
 # Multiplying by $a + bi$ stretches the plane and *turns* it, and a turn has a direction. The score
-# is DistMult's with two additions. $\bar t_k$ is the **conjugate** of $t_k$, which has the opposite
+# is DistMult's with two changes. $\bar t_k$ is the **conjugate** of $t_k$, which has the opposite
 # imaginary part, and $\operatorname{Re}$ keeps the real part:
 #
 # $$f(h, r, t) = \operatorname{Re} \sum_k h_k\, r_k\, \bar t_k$$
@@ -196,8 +196,8 @@ figures.matrix_shapes()
 # implement · ★★☆ · 7 min · about 2 lines
 #
 # Build the ComplEx matrix of the figure, for any $d$. `r` holds the real parts $a_k$ and then the
-# imaginary parts $b_k$. For every `h`, `h @ complex_as_matrix(r)` should equal
-# `complex_product(h, r)`.
+# imaginary parts $b_k$. The product `h @ complex_as_matrix(r)` should equal
+# `complex_product(h, r)` for every `h`.
 
 
 # %%
@@ -235,8 +235,8 @@ viz.explore(
 # - Find the $\mathbf r$ that leaves $\mathbf h$ where it is. It is different in each of the first
 #   three models.
 #
-# In the library a scoring function is just the two steps, and owns no parameters. Here it is,
-# checking our sums.
+# In the library a scoring function is just the two steps, and owns no parameters. We can use it
+# to check our sums.
 
 # %%
 show_source(scoring.ScoringFunction, folded=True)
@@ -261,8 +261,8 @@ for name, (f, relation) in by_hand.items():
 # So we make some up. Take a fact and replace one end with a random entity, as in (Portugal,
 # capital, Swahili). The result is a **negative**. It might be true, but it seldom is.
 #
-# Let the fact score $s$, and its $K$ negatives $n_1, \dots, n_K$. A **loss** says how unhappy we
-# are with those scores. There are three common ones, each averaged over the batch.
+# Write $s$ for the fact's score, and $n_1, \dots, n_K$ for those of its $K$ negatives. A **loss**
+# says how unhappy we are with them. There are three common ones, each averaged over the batch.
 #
 # | Loss | It asks that... | Formula |
 # |---|---|---|
@@ -274,8 +274,8 @@ for name, (f, relation) in by_hand.items():
 # and costs nothing. The second is below, but too close, and costs 0.5. The third is above the fact,
 # and costs 2. So the margin loss is $2.5 / 3 \approx 0.83$.
 #
-# What a loss *does* is in its gradient. We give each a row of negatives, from easy to hard, and see
-# how it shares out the push downwards.
+# What a loss *does* is in its gradient. We give each loss a row of negatives, from easy (a low
+# score) to hard (a high one), and see how it shares out the push downwards.
 
 # %%
 figures.pushes(positive=2.0)
@@ -325,8 +325,8 @@ check(logistic_loss)
 #
 # **core** · find the bug · ★★☆ · 7 min · about 2 lines
 #
-# One fault is in the mathematics: compare it with the table. The other shows only when the scores
-# grow large. Fix both.
+# This should be the softmax loss of the table, averaged over the batch. One fault is in the
+# mathematics. The other shows only when the scores grow large. Fix both.
 
 
 # %%
@@ -520,8 +520,9 @@ claim(
 #
 # **core** · predict, then run · ★☆☆ · 3 min · about 1 line
 #
-# TransE is trained on `world` and asked (Spain, borders, ?). With nothing filtered, which entity
-# comes first: `"Portugal"`, `"France"`, `"Madrid"` or `"Spain"`? We run it below.
+# TransE is trained on borders in both directions, and asked (Spain, borders, ?). With nothing
+# filtered, which entity comes first: `"Portugal"`, `"France"`, `"Madrid"` or `"Spain"`? We run it
+# at the end of this section.
 
 
 # %%
@@ -581,8 +582,8 @@ hidden.groupby("relation").head(1)
 
 # %% [markdown]
 # All five models get the same loss, a softmax over all entities, and no separate parameters for
-# $r^{-1}$. (TransE uses the L2 distance here, which is much faster against all entities.) Each has
-# $d = 64$, which for CP and ComplEx means 128 real numbers an entity.
+# $r^{-1}$. (TransE uses the straight-line L2 distance here, which is much faster against all
+# entities.) Each has $d = 64$, which for CP and ComplEx means 128 real numbers an entity.
 
 # %%
 probed = {}
@@ -593,7 +594,7 @@ for name in ["TransE", "DistMult", "CP", "ComplEx", "RESCAL"]:
 # %% [markdown]
 # Three of the patterns are measured by the MRR of the hidden tails. For antisymmetry, we count how
 # often a `city in` fact from training outscores its reverse. For one-to-many, we ask how well the
-# model ranks the cities of a country that it *was* shown. In every row, 1 is perfect.
+# model ranks a country's cities, among the facts that it trained on. In every row, 1 is perfect.
 
 # %%
 city_in = probe.ids(visible.query("relation == 'city in'"))
@@ -626,11 +627,6 @@ claim(inversion["DistMult"] > inversion["TransE"] + 0.05, "DistMult beats TransE
 claim(composition["ComplEx"] > composition["TransE"] - 0.12, "ComplEx keeps up at composition.")
 claim(0.7 < report.loc["one-to-many", "TransE"] < 0.97, "One-to-many costs TransE only a little.")
 
-# %%
-neighbours = probed["TransE"].predict(head="Spain", relation="borders", top=4)
-claim(neighbours.entity[0] == "Spain", "TransE's first choice for a neighbour of Spain is Spain.")
-neighbours
-
 # %% [markdown]
 # The clearest predictions hold. TransE and CP fail at symmetry, DistMult is blind to direction, and
 # ComplEx does well in every row. The surprises teach as much.
@@ -648,6 +644,14 @@ neighbours
 # as well as TransE. It can get there by giving a city a vector like those of the other cities in
 # its country.
 #
+# Last, we put the question of exercise 2.9 to the probe's TransE.
+
+# %%
+neighbours = probed["TransE"].predict(head="Spain", relation="borders", top=4)
+claim(neighbours.entity[0] == "Spain", "TransE's first choice for a neighbour of Spain is Spain.")
+neighbours
+
+# %% [markdown]
 # ## 2.6 Reciprocal relations
 #
 # There are two ways to answer a head query $(?, r, t)$. The probe's models used the parameters of
@@ -664,6 +668,12 @@ with_and_without = pd.DataFrame(
 )
 viz.bars(with_and_without, "score (1 is perfect)", "CP on the probe", digits=2)
 
+# %%
+claim(
+    with_and_without.loc["symmetry", "with reciprocals"] > 0.9,
+    "With reciprocals, CP learns symmetry.",
+)
+
 # %% [markdown]
 # CP is transformed. Without reciprocals, (France, borders, Belgium) trains only France's head
 # vector and Belgium's tail vector. With them, (Belgium, borders$^{-1}$, France) trains the other
@@ -672,8 +682,7 @@ viz.bars(with_and_without, "score (1 is perfect)", "CP on the probe", digits=2)
 #
 # DistMult gains something subtler. Without reciprocals, it must give the same answers to "What is
 # Portugal a city in?" and "Which cities are in Portugal?". With them, the two questions use
-# different vectors, and can have different answers. But each vector taken alone is as symmetric as
-# ever.
+# different vectors, and can have different answers.
 
 # %%
 country, relation = torch.tensor([[probe.entity_id("Portugal")], [probe.relation_id("city in")]])
@@ -688,12 +697,16 @@ def tells_the_questions_apart(run) -> bool:
     return not torch.allclose(tails, heads, atol=1e-3)
 
 
-claim(with_and_without.loc["symmetry", "with reciprocals"] > 0.9, "With them, CP learns symmetry.")
 claim(
     tells_the_questions_apart(reciprocal["DistMult"])
     and not tells_the_questions_apart(probed["DistMult"]),
     "DistMult scores the two questions differently only if it has reciprocals.",
 )
+
+# %% [markdown]
+# But each vector taken alone is as symmetric as ever. A triple and its reverse still tie:
+
+# %%
 reciprocal["DistMult"].score([("Lisbon", "city in", "Portugal"), ("Portugal", "city in", "Lisbon")])
 
 # %% [markdown]
@@ -703,8 +716,9 @@ reciprocal["DistMult"].score([("Lisbon", "city in", "Portugal"), ("Portugal", "c
 # ## 2.7 The scoring function, or the training?
 #
 # After the probe you might expect ComplEx to win on `world`, and TransE to trail. Here are three
-# scoring functions under each of the three losses, on the real test split. All have reciprocals,
-# and each had its learning rate chosen from three on validation.
+# scoring functions under each of the three losses, on the real test split. The softmax is over all
+# entities, and the other two losses sample their negatives. Every model has reciprocals, and had
+# its learning rate chosen from three on validation.
 
 # %%
 record = load_record("embeddings-world-losses")
@@ -741,7 +755,7 @@ claim(
 #
 # ## 2.8 The trouble that remains
 #
-# We asked our ComplEx run to rank its own training facts as it went.
+# In section 2.4 we asked ComplEx to rank its own training facts as it went.
 
 # %%
 history = complex_run.history.set_index("epoch")

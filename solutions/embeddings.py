@@ -29,7 +29,7 @@ transe = Exercise(
     minutes=5,
     lines=1,
     hints=[
-        "Make the query vectors `h + r` first. The rest is Exercise 0.1.",
+        "Make the query vectors `h + r` first. The rest is exercise 0.1.",
         "`query[:, None] - table` has shape `[B, N, d]`. Mind the sign: nearer must score higher.",
     ],
     explanation="""
@@ -283,7 +283,7 @@ softmax = Exercise(
     explanation="""
         Without the true triple in the denominator the loss has no floor, and training can lower it
         for ever by inflating scores that are already right. And `exp` overflows float32 a little
-        before 89. `logsumexp` subtracts the largest score first, so it never does.
+        before 89. `logsumexp` subtracts the largest score first, and so stays finite.
     """,
     examples=[
         SCORES,
@@ -417,7 +417,8 @@ def _():
 
 
 def inverse_relations(step: Tensor, turn: Tensor, matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    return -step, conjugate(turn), matrix.T
+    real, imaginary = turn.chunk(2)
+    return -step, torch.cat([real, -imaginary]), matrix.T
 
 
 inversion = Exercise(

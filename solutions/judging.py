@@ -271,9 +271,10 @@ expectation = Exercise(
         "Make a table of $H_0, H_1, \\dots$ with `cumsum`, and index it. A plain loop passes too.",
     ],
     explanation="""
-        The sum is $H_{g+e+1} - H_g$, a difference of harmonic numbers. The digamma function gives
-        those with no table, since $\\psi(n + 1)$ is $H_n$ minus a constant. The two terms nearly
-        cancel at large ranks, so the library works in double precision.
+        The sum is $H_{g+e+1} - H_g$, where $H_n = 1 + 1/2 + \\dots + 1/n$ is a harmonic number.
+        The digamma function $\\psi$ gives those with no table, since $\\psi(n + 1)$ is $H_n$ minus
+        a constant. The two terms nearly cancel at large ranks, so the library works in double
+        precision.
     """,
     examples=[
         (torch.tensor([0]), torch.tensor([0])),

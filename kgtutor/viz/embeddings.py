@@ -189,7 +189,7 @@ def by_negatives(record: Record, full_softmax: float) -> Plot:
     summary = record.summary()
     variants = list(record.recipe.variants)
     means, spread = (summary[column].unstack("variant")[variants] for column in ("mrr", "std"))
-    title = "How many negatives? (recorded)"
+    title = "How many negatives? (recorded; ± one standard deviation)"
     plot = lines(means, "negatives", "test MRR", title, errors=spread, log_x=True)
     ax = plot.axes[0]
     ax.axhline(full_softmax, color=GREEN, ls=":", label="ComplEx, all entities\n(your run)")
