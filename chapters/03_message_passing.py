@@ -12,7 +12,7 @@
 #
 # **In this chapter you will**
 #
-# - write that sum as a loop, with gather and scatter, in DGL and in fused form, and time them;
+# - write that sum as a loop, with gather and scatter, in DGL and in a fast, fused form;
 # - build the two classic layers, GCN and GAT;
 # - see how far a message travels, and what goes wrong when it travels too far;
 # - train a graph encoder, and find the trap that makes it worse than a plain table.
@@ -214,8 +214,8 @@ def gcn_weights(sender: Tensor, receiver: Tensor, num_nodes: int) -> Tensor:
 check(gcn_weights)
 
 # %% [markdown]
-# Let us compare the three rules on `world`. The library keeps a graph in an `Edges` object, and
-# its `neighbour_sum` does the job of your `weighted_sum`. We open both in section 3.6.
+# Let us compare the sum, the mean and GCN on `world`. The library keeps a graph in an `Edges`
+# object, and its `neighbour_sum` does the job of your `weighted_sum`. We open both in section 3.6.
 
 
 # %%
@@ -608,8 +608,8 @@ figures.collapse(snapshots, cities, shown=[0, 4, 16, 64])
 # %% [markdown]
 # Geography appears out of pure noise, and then it shrinks to a point. To measure this, take the
 # cosine between two cities' vectors: 0 if they are unrelated, and 1 if they point the same way. The
-# right-hand panel tries a remedy, which is to mix a little of each node's starting vector back in
-# at every round.
+# right-hand panel below tries a remedy, which is to mix a little of each node's starting vector
+# back in at every round.
 
 # %%
 plain = figures.likeness(snapshots, cities)
@@ -625,8 +625,8 @@ claim(kept_gap[64] > 0.3, "With a share of the start mixed back in, the differen
 # %% [markdown]
 # The collapse takes dozens of rounds, but the harm starts sooner. To name the capital of Portugal,
 # a model must tell Lisbon from Porto, and the top curve shows such pairs merging within four. So
-# the encoders of this book have only one or two layers. SACN and KBGAT also give a node's own
-# vector a path of its own to the output.
+# the encoders of this book have only one or two layers. Those of chapters 5 and 6 also give a
+# node's own vector a path of its own to the output.
 #
 # ## 3.9 Encoder and decoder
 #
@@ -673,7 +673,8 @@ class Layer(nn.Module):
 # The cure is to **hide the targets**: for each step, take the batch's own facts out of the graph.
 # The model below can train either way. Its decoder is DistMult with reciprocals, and its loss is
 # the softmax over all entities. Against overfitting, dropout zeroes some of the query's coordinates
-# at random, and `smoothing` spreads a tenth of the target over all candidates.
+# at random, and **label smoothing** (unrelated to over-smoothing) spreads a tenth of the answer's
+# probability over all candidates.
 #
 # To use `kgtutor.train`, a `Model` supplies `stages`, which say how to train it, and a `scorer` for
 # chapter 1's evaluator. The ideas are in `encode` and `loss`. A batch lists its queries in `entity`
@@ -777,9 +778,9 @@ claim(
 #
 # | Chapter | A neighbour's weight depends on | Normalised by | Targets hidden? |
 # |---|---|---|---|
-# | 4, LAN | its relation, its vector and the relation being asked about | the receiver's neighbours | by us, but not by the authors |
-# | 5, SACN | its relation alone: one learned number for each | nothing | no |
-# | 6, KBGAT | the whole triple: both ends and the relation | a segment softmax | no |
+# | 4,&nbsp;LAN | its relation, its vector and the relation being asked about | a segment softmax, for the learned part only | by us, but not by the authors |
+# | 5,&nbsp;SACN | its relation alone: one learned number for each | nothing | no |
+# | 6,&nbsp;KBGAT | the whole triple: both ends and the relation | a segment softmax | no |
 #
 # LAN also does something that no table can. Since it builds a vector from the neighbours alone, it
 # can build one for an entity that it has never seen.

@@ -62,20 +62,21 @@ figures.newcomer(atlantis, ("Atlantis", "currency", "Euro"), "All that we know o
 # ## 4.1 A test for newcomers
 #
 # So far we have hidden *facts*, and every entity was there in training. That setting is called
-# **transductive**. In the **inductive** setting we hide whole *entities*. The picture shows the
-# three roles that a fact can then have.
+# **transductive**. In the **inductive** setting we hide whole *entities*. A fact then has one of
+# three roles.
 #
 # | Role | In the picture | The model may use it... |
 # |---|---|---|
-# | **training** | facts among *seen* entities, such as Spain's currency | to fit its parameters |
+# | **training** | not drawn: facts among *seen* entities, such as Spain's currency | to fit its parameters |
 # | **auxiliary** | solid arrows, from an *unseen* entity to a seen one | after training, as input only |
 # | **test** | the dashed arrow | never |
 #
 # The paper makes such a split from an ordinary one. Draw a percentage of the test triples, say
 # 20%, and declare their heads unseen. Take every training triple that mentions one of them out of
-# training, and keep it as auxiliary if its other end is seen. The drawn triples are the new test
-# set. This split is called **Subject-20**, "subject" being the paper's word for a head. Its queries
-# give the unseen head and rank the seen entities as tails. **Object-20** is its mirror image.
+# training, and keep it as auxiliary if its other end is seen. The drawn triples whose tail is still
+# seen are the new test set. This split is called **Subject-20**, "subject" being the paper's word
+# for a head. Its queries give the unseen head and rank the seen entities as tails. **Object-20** is
+# its mirror image.
 #
 # ### Exercise 4.1: Hold entities out
 #
@@ -154,9 +155,10 @@ figures.architecture()
 #
 # $$\mathbf m_j = \mathbf e_j^I - (\mathbf w_r \cdot \mathbf e_j^I)\,\mathbf w_r.$$
 #
-# This is a projection onto the hyperplane whose normal is $\mathbf w_r$, an idea from TransH. For
-# $\mathbf e = (2, 1)$ and $\mathbf w = (0.6, 0.8)$ the inner product is $2$, so
-# $\mathbf m = (2, 1) - (1.2, 1.6) = (0.8, -0.6)$. Check that $\mathbf m \cdot \mathbf w = 0$.
+# This is a projection onto the hyperplane whose normal is $\mathbf w_r$, an idea from a relative of
+# TransE called TransH. For $\mathbf e = (2, 1)$ and $\mathbf w = (0.6, 0.8)$ the inner product is
+# $2$, so $\mathbf m = (2, 1) - (1.2, 1.6) = (0.8, -0.6)$. Check that
+# $\mathbf m \cdot \mathbf w = 0$.
 #
 # The vectors below are made up. Turn the normal to 0°, and Spain's message is almost Mexico's: only
 # language survives. At 90° it is almost Portugal's.
@@ -172,7 +174,8 @@ viz.explore(figures.projection, angle=viz.slider("angle of the normal", 0, 180, 
 #
 # **core** · implement · ★☆☆ · 4 min · about 2 lines
 #
-# Project each row of `vectors` along the same row of `normals`. The normals have length 1 already.
+# From each row of `vectors`, take out the direction in the same row of `normals`. The normals have
+# length 1 already.
 
 
 # %%
@@ -322,7 +325,7 @@ figures.rules(confidence[order][:, order], [names[r] for r in order], "The rules
 # %%
 rules = pd.DataFrame(confidence.numpy(), names, names).stack().rename_axis(["if", "then"])
 rules = rules.rename("confidence").reset_index().query("`if` != then")
-rules.nlargest(8, "confidence").round(2)
+rules.nlargest(8, "confidence").reset_index(drop=True).round(2)
 
 # %% [markdown]
 # The strongest rules are true and dull: borders run both ways, and whatever has a capital has a
@@ -421,8 +424,8 @@ check(code_logic_weights)
 # $\mathbf u$ has $2d$ entries. Logits of $\ln 3$, $0$ and $0$ would give the weights $3/5$, $1/5$
 # and $1/5$.
 #
-# This is the attention of chapter 3 with one change. There the *receiver's vector* chose what to
-# listen to. A newcomer has no vector, so here the *query* chooses.
+# This is the attention of chapter 3 with one main change. There the *receiver's vector* chose what
+# to listen to. A newcomer has no vector, so here the *query* chooses.
 #
 # ### Exercise 4.7: Neural attention
 #
@@ -567,7 +570,7 @@ own = kgtutor.train(
     logic=logic.code_logic_weights,
     loss=partial(losses.margin_loss, margin=run.settings["margin"]),
 )
-own
+own.evaluate()
 
 # %% [markdown]
 # ## 4.7 From the formula to fast code
@@ -602,9 +605,9 @@ def combine_in_dgl(
 check(combine_in_dgl)
 
 # %% [markdown]
-# The costly line is the one with `aggregator.attention`. It spends $4d^2$ multiplications on every
-# edge, and most of them are repeats. Cut $\mathbf W$ into the columns that meet the query and those
-# that meet the message:
+# The costly line of `lan_aggregate` is the one with `aggregator.attention`. It spends $4d^2$
+# multiplications on every edge, and most of them are repeats. Cut $\mathbf W$ into the columns that
+# meet the query and those that meet the message:
 #
 # $$[\mathbf z_q \Vert \mathbf m_j]\,\mathbf W^\top = \underbrace{\mathbf z_q \mathbf W_z^\top}_{\text{probe}} + \underbrace{\mathbf m_j \mathbf W_m^\top}_{\text{key}}.$$
 #
@@ -769,7 +772,7 @@ claim(
 # The paper finds that LAN beats MEAN, and MEAN beats the LSTM. **On these splits we cannot confirm
 # either.** LAN is a little behind MEAN on one split and a little ahead on the other, by about as
 # much as `std`, the spread between seeds. And `std` leaves out the doubt that comes from having so
-# few queries. The model at the top of both tables is the one with no aggregator to train.
+# few queries. The best model in both tables is the one with no aggregator to train.
 #
 # Does LAN at least win on some relations? We pool the validation and test queries to get a few
 # more of each.
@@ -829,9 +832,9 @@ claim(cosine.median() > 0.95, "For most, LAN's output has a cosine above 0.95 wi
 # ## 4.9 Taking it apart
 #
 # An **ablation** removes one part to see what it was worth. Three of ours concern attention. *Logic
-# only* and *query attention* each keep one kind of weight. *Global attention* is the neural kind
-# with $\mathbf z_q$ set to zero, so that it ignores the query. The last three rows test other
-# choices.
+# only* keeps just the logic weights, and *query attention* just the neural ones. *Global attention*
+# also sets $\mathbf z_q$ to zero, so that the neural weights ignore the query. The last three rows
+# test other choices.
 
 # %%
 ablations = load_record("lan-world-ablations")
@@ -871,8 +874,8 @@ claim(not support.any(), "No relation gives any support to the query 'continent 
 # A continent has one relation and no other. So the rest of that relation's row is zero, and when
 # the code replaces $P(r \Rightarrow r)$ by the row's mean, that is zero too. Every weight is zero,
 # every candidate gets the zero vector, and they all tie. Regions, organisations and every other
-# lone square in the picture of rules share that fate. The paper's formula has no such hole, and in
-# the full model the neural weights, which always total 1, hide it.
+# lone square in the picture of rules share that fate. In the full model the neural weights, which
+# always total 1, hide this hole.
 #
 # ### Other decoders
 #
@@ -976,7 +979,8 @@ claim(
 # ## 4.11 Looking at answers
 #
 # The paper ends with a case study: a newcomer's neighbours in order of weight, beside the answers
-# of LAN and MEAN. Here is ours, for any test query. A tick marks a true fact that was hidden.
+# of LAN and MEAN. Here is ours, for any test query. A tick marks a true fact that was hidden, and
+# "(given)" one that the model was told.
 
 # %%
 asked_in_test = graph.table("test").head(100)
@@ -1078,9 +1082,10 @@ viz.explore(
 #
 # Section 4.8 blamed LAN's tie with MEAN on the few relations of `world`. That explanation makes a
 # prediction: on a graph with many relations, LAN should pull ahead, and the logic weights should be
-# the reason. Here is a recorded run on the paper's own Subject-10 split of FB15k, which has 1,170
-# relations in training. All three aggregators had the same settings. To learn in minutes, they put
-# each answer and its negatives under a softmax, in place of the margin loss.
+# the reason. Here are recorded runs of LAN, MEAN and logic only, on the paper's own Subject-10
+# split of FB15k, with over a thousand relations. The three share their settings, which are not the
+# paper's: to learn in minutes, they put each answer and its negatives under a softmax, in place of
+# the margin loss.
 
 # %%
 fb15k = load_record("lan-fb15k-subject-10")
@@ -1088,28 +1093,32 @@ fb15k
 
 # %%
 at_scale = fb15k.summary()["mrr"]
+viz.bars(
+    at_scale.rename({"lan": "LAN", "mean": "MEAN", "logic": "logic only"}),
+    "test MRR",
+    "FB15k Subject-10 (recorded)",
+)
+
+# %%
 claim(at_scale["lan"] > at_scale["mean"] + 0.04, "On FB15k, LAN leads MEAN by more than 0.04.")
 claim(
     at_scale["logic"] - at_scale["mean"] > 0.6 * (at_scale["lan"] - at_scale["mean"]),
     "The logic weights alone, which are counted and never learned, give most of that lead.",
 )
-viz.bars(
-    at_scale.rename({"lan": "LAN", "mean": "MEAN", "logic": "logic weights alone"}),
-    "test MRR",
-    "FB15k Subject-10 (recorded)",
-)
 
 # %% [markdown]
-# The prediction holds. The weights that were nearly useless on `world` do most of the work here.
-# One caution: FB15k has many pairs of relations that are each other's inverse, so an answer is
-# often among the newcomer's neighbours already, and a rule can point straight at it. That is the
-# leakage of chapter 1, and it flatters any model that can single out one neighbour.
+# The prediction holds, on one seed. The weights that added nothing on `world` give most of the gain
+# in MRR here, though alone they have much the worst mean rank. But there is a second explanation.
+# FB15k has many pairs of relations that are each other's inverse, so for most test triples the
+# answer is among the newcomer's neighbours already, and a rule can give that neighbour more weight.
+# This is the leakage of section 1.8, and attention is better placed to use it than a plain mean.
 #
 # ### Four newcomers from Freebase
 #
-# Now the case study of section 4.11, where the weights have something to choose between. We fixed
-# four relations before training, and took the first test query of each, good or bad. These
-# newcomers have many facts, so each bar totals those of one relation: "× 5" means five facts.
+# Now the case study of section 4.11, where the weights have something to choose between. These are
+# the first test queries of four relations, good or bad. The newcomers have many facts, so each bar
+# totals those of one relation: "× 5" means five facts. Freebase names a relation by a long path,
+# and the labels keep its last two steps.
 
 # %%
 recorded = fb15k.cases()
@@ -1125,15 +1134,17 @@ viz.explore(study_recorded, query=viz.choice("query", list(recorded), musician))
 
 # %% [markdown]
 # Asked for Jean Michel Jarre's genre, LAN listens most to the genres that list him as an artist.
-# That is a sound rule, and it is also the inverse relation that we warned of. The other three
-# queries each have something to show.
+# That is a sound rule, and it is also the leak: New-age music, the hidden answer, is one of the
+# five. Now choose the other three queries.
 #
-# - For the university, nearly all of the *neural* weight goes to the places that contain it.
-# - For the film, logic favours the cast, since whatever has actors also has a language. But *which*
-#   language? Logic cannot tell what is informative about the answer. The neural weight can, and it
-#   picks out the film's other language and the currency of its budget.
-# - For Hegel, the weights look sensible, and MEAN ranks the hidden answer higher all the same. That
-#   answer is "physician": a tick means only that Freebase says so.
+# - **Where is the University of Cape Town?** Nearly all of the *neural* weight goes to the places
+#   that contain it. The answer, South Africa, is one of them: the leak again.
+# - **In what language is *All the President's Men*?** Logic gives most facts a similar weight, so
+#   the cast leads by sheer numbers. A rule can say that a film has a language, but not *which*. The
+#   neural weight goes to two real clues: the film's other language and the currency of its budget.
+#   MEAN finds English too.
+# - **What was Hegel's profession?** The weights look sensible, and MEAN ranks the hidden answer
+#   higher all the same. That answer is "physician": a tick means only that Freebase says so.
 #
 # ### And with only eleven relations?
 #
@@ -1151,10 +1162,10 @@ claim(right.min() > 0.85, "Both models are right on more than 85% of the test tr
 claim(right["lan"] < right["mean"], "LAN does not beat MEAN.")
 
 # %% [markdown]
-# It does vanish. The paper has LAN ahead here too, and our run does not bear that out. With one
-# seed and about a thousand test triples, we would not call MEAN the winner either. But three graphs
-# now agree with one simple rule: **logic attention pays when there are many relations.** Three
-# graphs differ in many other ways too, so hold it as a rule of thumb.
+# It does vanish. With one seed and about a thousand test triples, we would not call MEAN the winner
+# either. All three graphs fit one pattern: **logic attention pays when there are many relations.**
+# But the one graph on which it pays is also known to leak, and the task here is a different one.
+# Hold it as a rule of thumb.
 #
 # ## Summary
 #
@@ -1164,8 +1175,8 @@ claim(right["lan"] < right["mean"], "LAN does not beat MEAN.")
 #   counted rules discount redundancy, and both kinds of weight depend on the query.
 # - Splitting the attention's matrix, and sharing equal messages, leaves no matrix product on an edge.
 # - Attention needs something to choose between. With the few relations of `world`, LAN stays close
-#   to a plain mean and does not beat it. With the many of FB15k, it does. Always try MEAN and the
-#   translation average first.
+#   to a plain mean and does not beat it. With the many of FB15k, and its leaks, it does. Always try
+#   MEAN and the translation average first.
 # - Inductive test sets are small. Compare models query by query, and give intervals.
 #
 # <details><summary><b>Why not give a newcomer a fresh vector and take a few gradient steps?</b></summary>
