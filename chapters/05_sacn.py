@@ -482,7 +482,7 @@ show_source(sacn.translational_convolution, sacn.ConvTransE, folded=True)
 # | ComplEx | $\operatorname{Re} \sum_k h_k r_k \bar t_k$ | nothing |
 # | ConvE | $\mathbf q \cdot \mathbf t$, with $\mathbf q$ from the folded $\mathbf h$ and $\mathbf r$ | 2-D kernels, a projection |
 # | Conv-TransE | $\mathbf q \cdot \mathbf t$, with $\mathbf q$ from the stacked $\mathbf h$ and $\mathbf r$ | $2 \times K$ kernels, a projection |
-# | ConvKB (chapter 6) | a weighted sum of the maps of $\mathbf h$, $\mathbf r$ *and* $\mathbf t$ | kernels, one weight vector |
+# | ConvKB | a weighted sum of the maps of $\mathbf h$, $\mathbf r$ *and* $\mathbf t$ (chapter 6) | kernels, one weight vector |
 #
 # ### Exercise 5.10: Where the parameters are
 #
@@ -769,8 +769,8 @@ claim(lead["mrr"].iloc[0] < 0, "Yet for the rarest answers, SACN's MRR is the lo
 # to tell from them.
 #
 # There is a puzzle in the right-hand panel. SACN is never more than 0.01 ahead, and yet the paper
-# has it more than 0.02 ahead overall. The two tables cannot both be averages over the same queries.
-# This one may be an average over *entities*, which the paper does not make clear.
+# has it more than 0.02 ahead overall. The two results cannot both be averages over the same queries.
+# Table 5 may be an average over *entities*, which the paper does not make clear.
 #
 # ### Exercise 5.13: One vote for each entity
 #
@@ -864,7 +864,7 @@ means = pd.concat(
 )
 means = means.rename_axis(["setting", "model"]).reset_index()
 chosen = means.sort_values("valid_mrr").groupby("model").last().loc[list(retried.recipe.variants)]
-chosen.round(3)
+chosen.rename_axis(None).round(3)
 
 # %%
 full, plain, loops = (chosen.loc[name] for name in ("SACN", "Conv-TransE", "self-loops only"))
@@ -892,8 +892,8 @@ claim(
 # %% [markdown]
 # ## 5.12 At benchmark scale
 #
-# These are the paper's data sets (its Table 2). The third is the first with attribute triples added
-# to its training set.
+# These are the paper's data sets (its Table 2). FB15k-237-Attr adds attribute triples to
+# FB15k-237's training set.
 #
 # | | entities | relations | train | validation | test |
 # |---|---|---|---|---|---|
@@ -929,15 +929,16 @@ claim(
 #
 # ### What one CPU core can do
 #
-# Our recorded runs on FB15k-237 take minutes. To fit that time they have half the paper's width,
-# 16 kernels, and the softmax of section 5.6 over 2,048 sampled entities. With the lesson of
-# section 5.11 in mind, we gave Conv-TransE a small search of its own.
+# Our recorded runs on FB15k-237 take minutes. To fit that time they have half the paper's $d$,
+# 16 kernels, 60 epochs, and the softmax of section 5.6 over 2,048 sampled entities. With the lesson
+# of section 5.11 in mind, Conv-TransE has its own learning rate, and the better of two dropout rates
+# on validation. Here are the test MRRs.
 
 # %%
 fb15k = load_record("sacn-fb15k-237")
 print(fb15k.provenance)
 scale = beside_published(fb15k).loc["fb15k-237"]
-scale.round(3)
+scale.rename_axis(None).round(3)
 
 # %%
 claim((scale.published - scale.ours).between(0, 0.035).all(), "Both are within 0.035 of the paper.")
@@ -946,23 +947,25 @@ claim(0 < scale.ours["sacn"] - scale.ours["conv-transe"] < 0.015, "SACN leads by
 # %% [markdown]
 # The order is the paper's, and the gap is about half of its 0.02. With one seed each, that is thin
 # evidence for the encoder. Where does the gap come from? As in section 5.10, we group the test
-# queries by the degree of their answer.
+# queries by the degree of their answer. The number on each bar counts that group's queries.
 
 # %%
 labels = {"sacn": "SACN", "conv-transe": "Conv-TransE"}
 by_degree = pd.DataFrame({label: fb15k.by_degree(name)["mrr"] for name, label in labels.items()})
-figures.gain_by_degree(by_degree, fb15k.by_degree("sacn")["queries"])
+queries = fb15k.by_degree("sacn")["queries"]
+figures.gain_by_degree(by_degree, queries)
 
 # %%
-ahead, queries = by_degree["SACN"] - by_degree["Conv-TransE"], fb15k.by_degree("sacn")["queries"]
+ahead = by_degree["SACN"] - by_degree["Conv-TransE"]
 earned = ahead * queries  # each group's part of the overall lead
-claim(ahead.iloc[:2].min() > 0 > ahead.iloc[-1], "SACN leads on rare answers, and trails on hubs.")
+claim(ahead.iloc[:2].min() > 0 > ahead.iloc[-1], "SACN leads below degree 10, and trails at 1000+.")
 claim(earned["300-999"] > 0.6 * earned.sum(), "Degrees 300 to 999 supply over 60% of its lead.")
 
 # %% [markdown]
-# At the two ends this is the paper's story: the encoder helps rare answers, and not the largest hubs.
-# But rare answers are rarely asked for, so they hardly move the average. Most of the lead is earned
-# on answers that have hundreds of facts already, which that story does not explain. A mechanism can
+# At the two ends this is the paper's story: the encoder helps rare answers (here in MRR too, unlike
+# on `world`), and not the largest hubs. But rare answers are rarely asked for, so they add little
+# to the average. Most of the lead is earned on answers that have hundreds of facts already, where
+# the paper's Table 5 has SACN *behind* in Hits@10. One seed cannot settle that. But a mechanism can
 # be real and still not be the reason for the headline number.
 #
 # ## Summary
@@ -975,7 +978,7 @@ claim(earned["300-999"] > 0.6 * earned.sum(), "Degrees 300 to 999 supply over 60
 #   does not have to.
 # - On `world`, SACN beats its decoder alone. But one shared weight does as well as a weight for each
 #   relation, and most of the gain in MRR survives without the graph.
-# - On FB15k-237, our SACN leads a tuned Conv-TransE by about a hundredth.
+# - On FB15k-237, with one seed, our SACN leads a lightly tuned Conv-TransE by about 0.01 in MRR.
 # - A control needs tuning as much as the model does. An untuned one flatters the model.
 #
 # <details><summary><b>Can the encoder tell (Lisbon, city in, Portugal) from (Portugal, city in, Lisbon)?</b></summary>

@@ -8,8 +8,8 @@
 # A year later, Sun et al. (2020) fixed one bug in the code and measured again. They got **0.157**.
 #
 # The bug was not in the model, and not in the evaluator. No test fact was ever shown to the model
-# as true. It sat in a few lines that look more careful than the correct ones, and you might well
-# have written them. This chapter builds the method properly, and then hands you those lines.
+# as true. The bug sat in a few lines that look more careful than the correct ones, and you might
+# well have written them. This chapter builds the method properly, and then hands you those lines.
 #
 # **In this chapter you will**
 #
@@ -91,8 +91,8 @@ figures.architecture()
 #
 # An **attention head** takes four steps.
 #
-# **1. Describe each edge.** Join the three vectors end to end ($\Vert$), and project them with a
-# learned $d' \times 3d$ matrix $\mathbf W_1$:
+# **1. Describe each edge.** Join the three vectors end to end ($\Vert$), and project them to
+# $d'$ numbers with a learned $d' \times 3d$ matrix $\mathbf W_1$:
 #
 # $$\mathbf c_{ijk} = [\,\mathbf h_i \,\Vert\, \mathbf h_j \,\Vert\, \mathbf g_k\,]\;\mathbf W_1^\top$$
 #
@@ -142,7 +142,7 @@ viz.explore(
 )
 
 # %% [markdown]
-# Without relations the two bars are always equal, as they would be in GAT. Notice also that the
+# Without relations Jonathan's bars are always equal, as they would be in GAT. Notice also that the
 # star never leaves the triangle. Attention chooses among what the edges offer, and can add nothing.
 #
 # ### Exercise 6.1: A vector for every edge
@@ -315,7 +315,8 @@ check(path_vectors)
 # encoder starts from its vectors. The encoder is then trained as TransE was, but on its *outputs*.
 # A triple's distance is
 # $D(h, r, t) = \lVert \mathbf h_h'' + \mathbf g_r' - \mathbf h_t'' \rVert_1$. For a true triple $x$
-# and a negative $x'$, the **hinge loss** is chapter 2's margin loss, written with distances:
+# and a negative $x'$, the **hinge loss** is chapter 2's margin loss, written with distances
+# and a margin $\gamma$:
 #
 # $$\max\big(0,\; \gamma + D(x) - D(x')\big).$$
 #
@@ -350,9 +351,9 @@ check(margin_loss)
 #
 # $$f(h, r, t) = \sum_{m=1}^{M} \sum_{u=1}^{d} v_{mu} \operatorname{ReLU}\big(\omega_{m1} h_u + \omega_{m2} r_u + \omega_{m3} t_u + \beta_m\big).$$
 #
-# Here are the filters $(1, 1, -1)$ and $(0, 1, 1)$ at work, with no biases. Every weight of the
-# first is $-1$, and every weight of the second is 1. Check the top row: $2 + 1 - 1 = 2$, and
-# $1 + 1 = 2$.
+# Here are the filters $(1, 1, -1)$ and $(0, 1, 1)$ at work, with no biases. Check the top row:
+# $2 + 1 - 1 = 2$, and $1 + 1 = 2$. In the last panel, every $v_{mu}$ is $-1$ for the first filter
+# and 1 for the second.
 
 # %%
 figures.convkb(
@@ -443,7 +444,7 @@ for label, features in {"with the ReLU": filtered.relu(), "without it": filtered
 # | auxiliary edges | all, or two for each sender | at most eight for each receiver |
 # | $\mathbf W_E$ and $\mathbf W_R$ start | at random | as the identity, which preserves TransE's work |
 # | the encoder trains on | the whole graph at once, for 3,000 steps or more | mini-batches, for a few hundred steps |
-# | ConvKB starts | at random, with 50 or 500 filters | as a translation (exercise 6.9), with 8 |
+# | ConvKB starts | at random, with 50 or 500 filters | as a translation (exercise 6.9), with 8 filters |
 # | the epoch kept is | the last | each stage's best on validation |
 #
 # One call runs all three stages. We also pass a hook, which notes after each epoch how much weight
@@ -559,8 +560,8 @@ claim(abs(learned.mrr - flat.mrr) < 0.02, "Erasing the learned attention hardly 
 #
 # An **ablation** removes one part and trains again. The paper has two, on NELL-995. Read off its
 # plot, the mean rank goes from about 1,500 to 1,600 without auxiliary edges, and to about 5,200
-# without relations. We recorded those two and several more. Error bars are standard deviations over
-# seeds.
+# without relations. We recorded those two and several more. With "no inverse edges", messages flow
+# from head to tail only. Error bars are standard deviations over seeds.
 
 # %%
 ablations = load_record("kbgat-world-ablations")
@@ -609,7 +610,11 @@ claim(change.iloc[4:].idxmin() == "no pretraining", "Losing the pretraining cost
 # inner product with $\mathbf w_2$ splits in the same way, into three *numbers*, for the receiver, the
 # sender and the relation:
 #
-# $$b_{ijk} = \operatorname{LeakyReLU}(p_i + s_j + q_k) \qquad\quad \mathbf z_i = \Big(\sum \alpha_{ijk}\Big)\,\mathbf h_i \mathbf A^\top + \sum \alpha_{ijk}\,\mathbf h_j \mathbf B^\top + \sum \alpha_{ijk}\,\mathbf g_k \mathbf C^\top$$
+# $$b_{ijk} = \operatorname{LeakyReLU}(p_i + s_j + q_k).$$
+#
+# Step 4's sum over the edges into $i$ splits too:
+#
+# $$\mathbf z_i = \Big(\sum \alpha_{ijk}\Big)\,\mathbf h_i \mathbf A^\top + \sum \alpha_{ijk}\,\mathbf h_j \mathbf B^\top + \sum \alpha_{ijk}\,\mathbf g_k \mathbf C^\top.$$
 #
 # The last two sums are section 3.6's fused neighbour sums, which store no vector for any edge. The
 # first, in brackets, is 1 except under dropout and for an entity with no edges.
@@ -954,8 +959,8 @@ leaked = leaky_run.evaluate()
 leaked
 
 # %% [markdown]
-# If our account is right, the gain should go to the test triples that the formula says were spared
-# the most. So we sort them by that number, which we call their *exposure*, into three equal groups.
+# If our account is right, the gain should go to the test triples that were spared the most. So we
+# sort them by section 6.8's formula, which we call their *exposure*, into three equal groups.
 
 # %%
 index = KnownAnswers(graph.train, graph.num_entities, graph.num_relations)
@@ -1002,8 +1007,8 @@ claim(kinship.clean["KBGAT"] < 0.8, "Our clean KBGAT is short of the 0.833 publi
 
 # %% [markdown]
 # The leak helps just as much when there is no attention in the model at all. Our model is small,
-# and trains for seconds, so neither bar is the best that KBGAT can do. The comparison between them
-# is the result.
+# and trains for seconds, so these are not the best scores that KBGAT can reach. The gap between
+# clean and leaky is the result.
 #
 # ### Making sure that it cannot happen
 #
@@ -1100,7 +1105,7 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 # | ConvE | 0.325 | 0.324 | 0.324 | 0.324 |
 # | ConvKB | 0.396 | 0.407 | 0.243 | 0.130 |
 # | CapsE | 0.523 | 0.511 | 0.032 | 0.009 |
-# | KBGAT, rerun without the leak | 0.518 | 0.157 | 0.157 | 0.157 |
+# | KBGAT, rerun without the leak | 0.518 (leaked) | 0.157 | 0.157 | 0.157 |
 #
 # ConvE stands. ConvKB and another scorer, CapsE, owed their scores to ties. KBGAT has the same
 # score under every rule: **its fall was the leak's doing, and not the ties'.** (Even with the leak,
@@ -1114,13 +1119,15 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 #
 # ## 6.12 At benchmark scale
 #
-# So what *can* KBGAT do on FB15k-237, honestly trained? Here is our recorded run, with a clean
-# sampler, at half the paper's width.
+# So what *can* KBGAT do on FB15k-237, honestly trained? Our recorded run has a clean sampler and
+# the changes of section 6.5. To take minutes on a CPU, it has half the paper's width, and at most
+# two auxiliary edges for each receiver.
 #
-# We also change the loss. Most random negatives are absurd, such as a film offered as
-# somebody's nationality, and the paper's two losses average over them all. We put the true answer
-# and 64 negatives under one softmax instead (`loss="sampled-softmax"`). Nearly all of the gradient
-# then goes to the few negatives that score high, which are the ones that cost a model its rank.
+# We also change the loss. Most random negatives are absurd, such as a film offered as somebody's
+# nationality, and soon teach nothing. Yet the authors' encoder draws only two for each triple. In
+# all three stages we put the true answer and 64 negatives under section 2.2's softmax
+# (`loss="sampled-softmax"`). It pushes hardest on the few that score high, which are the ones that
+# cost the answer its rank. The table gives test scores, and the curve follows validation.
 
 # %%
 fb15k = load_record("kbgat-fb15k-237")
@@ -1131,7 +1138,7 @@ figures.stages(fb15k.history(), title="FB15k-237 (recorded)")
 
 # %%
 at_scale, reached = fb15k.summary().mrr["kbgat"], fb15k.history().groupby("stage").valid_mrr.max()
-claim(0.28 < at_scale < 0.324, "Our test MRR is above the three clean figures, and below ConvE's.")
+claim(0.28 < at_scale < 0.324, "Our test MRR is above NeuralKG's 0.28, and below ConvE's 0.324.")
 claim(reached.transe > 0.85 * reached.decoder, "TransE alone gives over 85% of the validation MRR.")
 claim(
     reached.encoder - reached.transe > 0.015 and reached.decoder - reached.encoder < 0.005,
@@ -1143,13 +1150,14 @@ claim(
 # (section 1.9), and so a true answer from the test set can outrank the one that we asked for.
 #
 # It is the story of section 6.5 again: a strong first stage, a modest gain from the encoder, and a
-# decoder that adds next to nothing. Even that gain may not be the attention's doing. The encoder
-# stage is also 24 more epochs of training, and LibKGE reports 0.313 for a tuned TransE with no
-# encoder at all.
+# decoder that adds next to nothing. The encoder's gain may not be the attention's doing. Its stage
+# is also 24 more epochs of training, after only 8 of TransE. The LibKGE library reports a test MRR
+# of 0.313, about the same as ours, for a tuned TransE with no encoder at all.
 #
-# Be as careful with the low figure as with the high one, then. Our score is twice 0.157, and yet
-# nothing leaked. The 0.518 measured a bug. The 0.157 measured one way of training the model.
-# Trained with care, KBGAT is a respectable model and no breakthrough.
+# Be as careful with the low figure as with the high one, then. Our score is about twice 0.157, and
+# nothing leaked. We changed many things at once, so this one run cannot say which of them mattered.
+# But the 0.518 measured a bug, and the 0.157 measured one way of training. Trained another way,
+# KBGAT is a respectable model, and no breakthrough.
 #
 # ## Summary
 #
@@ -1163,7 +1171,7 @@ claim(
 #   removes the work for each filter and candidate.
 # - The published scores came from a sampler that **avoided** the test triples, and so revealed
 #   them. The evaluator may know every split. Training may know one.
-# - Without the leak, and with a better loss, it is about level with a tuned TransE on FB15k-237.
+# - Without the leak, our run on FB15k-237 is about level with a tuned TransE.
 # - Two cheap checks: swap the test set and compare the weights, and compare best-case with
 #   worst-case ties.
 #

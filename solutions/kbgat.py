@@ -553,12 +553,12 @@ def _(knots, weights):
 
 def sampler_and_filter(graph: KnowledgeGraph) -> tuple[Callable, KnownAnswers]:
     sizes = graph.num_entities, graph.num_relations
-    training_triples = KnownAnswers(graph.train, *sizes)
+    train_only = KnownAnswers(graph.train, *sizes)
     all_triples = KnownAnswers(torch.cat([graph.train, graph.valid, graph.test]), *sizes)
 
     def sample(entity: Tensor, relation: Tensor, count: int) -> Tensor:
         drawn = torch.randint(graph.num_entities, (len(entity), count))
-        while (again := training_triples.contains(entity[:, None], relation[:, None], drawn)).any():
+        while (again := train_only.contains(entity[:, None], relation[:, None], drawn)).any():
             drawn[again] = torch.randint(graph.num_entities, (int(again.sum()),))
         return drawn
 
