@@ -170,7 +170,7 @@ check(growth_of_score)
 # $$\mathcal L = \frac1B \sum_{(h, r, t)} \big[\, \ell(h, r, t) + \lambda\, \Omega(h, r, t) \,\big].$$
 #
 # The obvious price is the sum of the squares of all the numbers involved. It is called **FRO**,
-# after the Frobenius norm $\lVert \cdot \rVert_F$, whose square is that sum for a matrix. Lacroix
+# after the Frobenius norm ${\lVert \cdot \rVert_F}$, whose square is that sum for a matrix. Lacroix
 # et al. (2018) argued for cubes, and called the result **N3**:
 #
 # $$\Omega_\text{FRO} = \lVert \mathbf h \rVert^2 + \lVert \mathbf R_r \rVert_F^2 + \lVert \mathbf t \rVert^2,
@@ -190,7 +190,7 @@ check(growth_of_score)
 # **core** · implement · ★☆☆ · 4 min · about 1 line
 #
 # Return N3's penalty for each triple of a batch. So that it works for complex coordinates too, you
-# are given their squared **moduli**, $|a + bi|^2 = a^2 + b^2$. So `h2[b, k]` is $|h_k|^2$ for
+# are given their squared **moduli**, $|x + yi|^2 = x^2 + y^2$. So `h2[b, k]` is $|h_k|^2$ for
 # triple `b`.
 
 
@@ -548,9 +548,9 @@ viz.explore(cities_of, country=viz.choice("country", sorted(set(hidden["tail"]))
 #
 # Tensors have pieces too. Take real CP, and stack its vectors into tables: $\mathbf H$ for heads,
 # $\mathbf T$ for tails, and one for relations. Column $k$ of the three tables makes one piece, with
-# the entries $h_k r_k t_k$. Call those columns' lengths $a_k$, $b_k$ and $\rho_k$, in that order.
-# The piece's size is $a_k b_k \rho_k$, and the tensor's **nuclear 2-norm** is the smallest total
-# over all the ways of building it, with any number of columns:
+# the entries $h_k r_k t_k$. Let the head column have length $a_k$, the tail column $b_k$, and the
+# relation column $\rho_k$. The piece's size is $a_k b_k \rho_k$, and the tensor's **nuclear 2-norm**
+# is the smallest total over all the ways of building it, with any number of columns:
 #
 # $$\lVert \hat{\mathcal X} \rVert_* = \min_{\text{factorisations of } \hat{\mathcal X}} \; \sum_k a_k b_k \rho_k.$$
 #
@@ -677,7 +677,7 @@ claim(
 
 # %% [markdown]
 # DURA's curve is a gentle hill that ends in a cliff. Exercise 7.2 suggests why. Scale all the
-# vectors by a small $s$: the scores grow as $s^3$, but the penalty on the entities as $s^2$. Near
+# vectors by a small $s$: the scores scale as $s^3$, but the penalty on the entities as $s^2$. Near
 # zero the penalty wins, and with a large $\lambda$ the model never gets away from there. If a
 # regularised model learns nothing, try halving $\lambda$ first.
 #
@@ -717,12 +717,12 @@ claim(
 # ### At full scale
 #
 # These are the paper's own results, from the main table as published in the authors' repository.
-# Their models are far wider than ours, with $d$ from 256 to 2,000. Each cell is test MRR / Hits@1
-# / Hits@10.
+# Their models have $d$ from 256 to 2,000, where ours have had 64. RotatE, a distance model, is
+# there for comparison. Each cell is test MRR / Hits@1 / Hits@10.
 #
 # | | WN18RR | FB15k-237 | YAGO3-10 |
 # |---|---|---|---|
-# | RotatE (a distance model) | 0.476 / 0.428 / 0.571 | 0.338 / 0.241 / 0.533 | 0.495 / 0.402 / 0.670 |
+# | RotatE | 0.476 / 0.428 / 0.571 | 0.338 / 0.241 / 0.533 | 0.495 / 0.402 / 0.670 |
 # | CP | 0.438 / 0.414 / 0.485 | 0.333 / 0.247 / 0.508 | 0.567 / 0.494 / 0.698 |
 # | CP + DURA | 0.478 / 0.441 / 0.552 | 0.367 / 0.272 / 0.555 | 0.579 / 0.506 / 0.709 |
 # | ComplEx | 0.460 / 0.428 / 0.522 | 0.346 / 0.256 / 0.525 | 0.573 / 0.500 / 0.703 |
@@ -730,13 +730,15 @@ claim(
 # | RESCAL | 0.455 / 0.419 / 0.493 | 0.353 / 0.264 / 0.528 | 0.566 / 0.490 / 0.701 |
 # | RESCAL + DURA | **0.498** / 0.455 / 0.577 | 0.368 / 0.276 / 0.550 | 0.579 / 0.505 / 0.712 |
 #
-# DURA helps in all nine cases, and lifts RESCAL, a model from 2011, to 0.498 on WN18RR. The gains
-# are smaller than on `world`, where most entities have very few facts. And N3 is close here too:
-# Chen et al. (2021) report 0.487 on WN18RR and 0.366 on FB15k-237 for ComplEx with N3, within
-# 0.005 of DURA. DURA's distinction is that one penalty serves all three models.
+# DURA helps in all nine cases, though by less than on `world`, and lifts RESCAL, a model from 2011,
+# to 0.498 on WN18RR. N3 is close here too: Chen et al. (2021) report 0.487 on WN18RR and 0.366 on
+# FB15k-237 for ComplEx with N3, within 0.005 of DURA. DURA's distinction is that one penalty serves
+# all three models.
 #
-# How much of that can you have without a GPU? These are our recorded runs, each a matter of
-# minutes on one core. On the two large graphs they use about a tenth of the paper's width.
+# How much of that can you have without a GPU? Below are the test MRRs of our recorded runs, which
+# took minutes at most, on one core. On FB15k-237 and WN18RR they use about a tenth of the paper's
+# width, fewer epochs, and a softmax over 2,048 sampled entities in place of all of them. We add
+# three small graphs that are not in the paper's table.
 
 # %%
 names = ["fb15k-237", "wn18rr", "codex-s", "kinship", "umls"]
@@ -758,7 +760,7 @@ claim(
 )
 claim(
     (theirs - ours)[[(name, "complex-dura") for name in ("codex-s", "kinship")]].max() < 0.015,
-    "On CoDEx-S and Kinship we come within 0.015 of the best results that we know of.",
+    "On CoDEx-S and Kinship we come within 0.015 of the published MRR.",
 )
 claim(
     ours["umls", "irreflexive"] > ours["umls", "complex-dura"] + 0.02,
@@ -766,17 +768,20 @@ claim(
 )
 
 # %% [markdown]
-# Most of the published score is within a laptop's reach, and the last two hundredths are what the
-# GPU buys. Our plain ComplEx is well below the paper's, so do not quote our gap as DURA's gain: its
-# learning rate was not tuned for life without a regulariser. The published figures for the three
-# small graphs come from another regulariser and far longer runs.
+# So most of the published score is within a laptop's reach. Do not quote the gap between our two
+# FB15k-237 rows as DURA's gain, though. Our plain ComplEx borrows DURA's settings, and falls well
+# below the paper's.
 #
-# The `irreflexive` rows came from reading the model's mistakes on UMLS's validation split. A common
-# wrong answer to $(h, r, ?)$ was $h$ itself. That is natural: an entity is often very like its true
-# answers, and so scores well beside them. Yet no training fact joins an entity to itself. With
-# `irreflexive=True`, the model ranks $h$ last for every relation of which that is so. The rule is
-# ours and not DURA's, and it could help any rival too, so it has a row of its own. But note the
-# moral: when tuning stalls, look at the errors.
+# On the small graphs, the published figures are for ComplEx with N3 and **relation prediction**: a
+# second loss, which asks for the relation in $(h, ?, t)$. Our Kinship and UMLS runs use that loss
+# too (`relation_weight`), so they are not DURA alone.
+#
+# On UMLS we still fall short, and the mistakes on its validation split show why. A common wrong
+# answer to $(h, r, ?)$ is $h$ itself. That is natural: an entity is often very like its true
+# answers, and so scores well beside them. With `irreflexive=True`, the model ranks $h$ last, unless
+# some training fact of $r$ joins an entity to itself. The rule is ours and not DURA's. It could
+# help any rival too, so its rows are no win over the published ones. But note the moral: when
+# tuning stalls, look at the errors.
 #
 # ### Two details that are easy to miss
 #
@@ -953,14 +958,14 @@ claim(
 #
 # | | The authors | This book |
 # |---|---|---|
-# | $\lambda_1$, $\lambda_2$ | The paper derives equal weights. Six of the nine published commands use unequal ones. | Both 1; they are settings. |
+# | $\lambda_1$, $\lambda_2$ | The paper derives equal weights. Six of the nine published commands use unequal ones. | Both 1 by default |
 # | Width $d$ | 256 to 2,000 | 64 on `world` |
 # | Epoch that is tested | The code tests the last. | The best on validation |
 # | Tied scores | The code counts them against the model. | The expected metric, as in chapter 1 |
 # | Basic DURA | Derived in the paper; not in the code | `regularizer="basic-dura"` |
 # | t-SNE and pruning | No code was released. | Our own experiments |
 #
-# Both use Adagrad with a learning rate of 0.1, and apply the penalty to the facts in each batch.
+# Both use Adagrad, by default at a learning rate of 0.1, and penalise the facts in each batch.
 #
 # ## Summary
 #
@@ -1025,8 +1030,8 @@ claim(
 #   completion*. ICML. The source of N3. Code:
 #   [facebookresearch/kbc](https://github.com/facebookresearch/kbc).
 # - Chen, Minervini, Riedel and Stenetorp (2021). *Relation prediction as an auxiliary training
-#   objective for improving multi-relational graph representations*. AKBC. The N3 figures are from
-#   the README of
+#   objective for improving multi-relational graph representations*. AKBC. Its figures are from
+#   the README and the slides in
 #   [facebookresearch/ssl-relation-prediction](https://github.com/facebookresearch/ssl-relation-prediction).
 # - Van der Maaten and Hinton (2008). *Visualizing data using t-SNE*. JMLR.
 #

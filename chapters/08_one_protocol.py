@@ -5,7 +5,7 @@
 # method wins. Which do you use?
 #
 # The papers cannot tell you. On the FB15k-237 benchmark, KBGAT reports an MRR of 0.518,
-# ComplEx-DURA 0.371 and SACN 0.35 (section 8.8 gives the sources). The first of these came from a
+# ComplEx-DURA 0.371 and SACN 0.35 (the references give the sources). The first of these came from a
 # leak (section 6.8). The other two were reached with vectors of very different widths. LAN was
 # tested on another task altogether. A table of quoted numbers compares four *experiments*, and the
 # method is only one of the things in which they differ.
@@ -216,7 +216,7 @@ figures.curves({name: table.runs[name][0] for name in entrants})
 #   about all such facts.
 #
 # Many papers give "mean ± standard deviation over seeds", which shows only the first. The bars
-# below allow for both. The ticks under them are three single seeds, from the record.
+# below allow for both. The ticks under them are three single seeds, recorded on `world`.
 
 # %%
 figures.league(table, tuned.trials())
@@ -323,9 +323,9 @@ show_source(bootstrap.bootstrap_means, bootstrap.interval, folded=True)
 # %% [markdown]
 # ## 8.5 Is the lead real?
 #
-# In the last figure, the intervals of neighbouring models overlap. It is natural to conclude that
-# we cannot tell them apart, and it is a mistake. Suppose that two models score as follows on three
-# resamples:
+# In the last figure, most models' intervals overlap their neighbours'. It is natural to conclude
+# that we cannot tell them apart, and it is a mistake. Suppose that two models score as follows on
+# three resamples:
 #
 # | | A hard test | An easy test | A middling test |
 # |---|---|---|---|
@@ -391,7 +391,7 @@ claim(abs(over_lan.loc["KBGAT", "difference"]) < 0.035, "KBGAT and LAN are close
 # Read these with care. An interval that holds zero does not show that two models are equal, only
 # that this test is too small to order them. And an interval knows only about the luck that we
 # resampled. It knows nothing of another graph, or of a better search: LAN's margin moved its score
-# by more than any of these intervals reaches.
+# by more than the width of any of these intervals.
 #
 # ## 8.6 Quality against cost
 #
@@ -480,8 +480,8 @@ claim(hubs["frequency"] > hubs[list(entrants)].max() - 0.03, "There, counting is
 # %% [markdown]
 # Compare the columns of LAN and SACN. Their order *reverses* between the top row and the bottom, by
 # far more than they differ overall. SACN, last in the contest, is excellent when the answer is a
-# hub, and poor when it is rare. A test set with more hubs would have put these two in the other
-# order.
+# hub, with very many facts, and poor when it is rare. A test set with more hubs would have put
+# these two in the other order.
 #
 # Before you praise SACN, look at the last column. Counting does at least as well on hubs, since it
 # always proposes them. So SACN's scores are what you would expect of a model that leans on
@@ -602,8 +602,9 @@ claim(
 # ## 8.8 At benchmark scale
 #
 # `world` is small, and has few relations. Does its lesson carry over? Three of our methods were
-# published on FB15k-237, with 14,541 entities and 237 relations. Here are our recorded runs, from
-# chapters 5 to 7, beside the published test MRRs.
+# published on FB15k-237, with 14,541 entities and 237 relations. Here are our recorded test MRRs,
+# from chapters 5 to 7, beside the published ones. For KBGAT we quote the re-evaluation without the
+# leak (section 6.11), and not the paper's 0.518.
 
 # %%
 variants = {"dura": "complex-dura", "sacn": "sacn", "kbgat": "kbgat"}
@@ -623,8 +624,10 @@ claim(
 claim(networks.ours.max() - networks.ours.min() < 0.01, "The two networks are within 0.01.")
 
 # %% [markdown]
-# The leader is the same as on `world`. The published column would have you believe that SACN is
-# twice as good as KBGAT. In one library, with similar losses, there is little between them.
+# The leader is the same as on `world`, but this time the widths are unequal: 256 complex
+# coordinates for ComplEx-DURA, and 100 real ones for each network. The published column would have
+# you believe that SACN is twice as good as KBGAT. When both train with a softmax over sampled
+# negatives, as ours do, there is little between them.
 #
 # How much of a published gap is training, and how much is method? Look at what the *baselines* can
 # do on the same graph.
@@ -637,7 +640,7 @@ claim(networks.ours.max() - networks.ours.min() < 0.01, "The two networks are wi
 #
 # Against the ComplEx in its own table, the published SACN leads by a tenth. Against the same model
 # tuned, its lead is gone to the precision that the paper gives. The baseline's scoring function did
-# not change. Its training did.
+# not change. Its training did. And the tuned TransE is about level with both of our networks.
 #
 # Neither table is one protocol with one budget. The published rows come from different code and
 # different searches. Our runs share an evaluator, but each has one seed and a budget of its own.
@@ -653,8 +656,8 @@ figures.decision()
 
 # %% [markdown]
 # None of this shows that graph networks are a dead end. NBFNet, which passes messages outwards from
-# the query's own entity, reports 0.415 on FB15k-237, above every sound figure in our tables. It shows
-# that an encoder has to earn its cost against a tuned table of vectors.
+# the query's own entity, reports 0.415 on FB15k-237, above every sound figure in our tables. But an
+# encoder has to earn its cost against a tuned table of vectors.
 #
 # ## 8.10 Auditing a paper
 #
@@ -764,7 +767,6 @@ figures.decision()
 # - Zhang, Cai and Wang (2020). *Duality-induced regularizer for tensor factorization based
 #   knowledge graph completion*. NeurIPS. [arXiv:2011.05816](https://arxiv.org/abs/2011.05816).
 #   DURA, from the table in its [repository](https://github.com/MIRALab-USTC/KGE-DURA).
-# - [NeuralKG](https://github.com/zjukg/NeuralKG): `docs/source/result.md` and `README.md`.
 # - [NBFNet](https://github.com/DeepGraphLearning/NBFNet): `README.md`.
 #
 # To read an exercise's solution, put its name between the quotes.

@@ -376,7 +376,7 @@ margins = candidates["score"].diff(-1)
 suggestions = candidates.head(1).assign(margin=margins).dropna()
 suggestions = suggestions.sort_values("margin", ascending=False, ignore_index=True)
 suggestions = suggestions.rename(columns={"entity": "suggestion", "known": "right"})
-suggestions[["head", "relation", "suggestion", "margin", "right"]].head(6)
+suggestions[["head", "relation", "suggestion", "margin", "right"]].head(6).round(2)
 
 # %% [markdown]
 # ### Exercise 9.5: How far down the list?
@@ -487,10 +487,10 @@ claim(
 # %% [markdown]
 # These weights, unlike our picture of similar entities, really are part of the calculation, and
 # they change with the question. That does not make the answers right. Uruguay's language is
-# Spanish: see whether it is on the list at all, and whether the other entries are even languages.
-# Three facts are thin evidence, and belonging to the United Nations says next to nothing. When the
-# weight rests on a fact like that, you have learned to distrust the answer, which is what an
-# explanation is for.
+# Spanish: look for it on the list, and see whether the other entries are even languages. Three
+# facts are thin evidence, and belonging to the United Nations says next to nothing. When the weight
+# rests on a fact like that, even a right answer is little more than a guess. An explanation is
+# there to tell you so.
 #
 # ## 9.6 Keep: does it work tomorrow?
 #

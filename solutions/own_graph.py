@@ -54,7 +54,7 @@ reader = Exercise(
     explanation="""
         pandas is made for measurements, so it takes `NA` for a gap and `007` for seven. A name is
         not a measurement: read every cell as text. And `bool(-1)` is true, so say which label you
-        want. None of the three faults raises an error. Only counting rows in and out shows them.
+        want. None of the three faults raises an error. Only comparing input with output shows them.
     """,
     examples=[
         (HEADER + "Namibia,code,NA,1\n",),
@@ -150,7 +150,8 @@ def mirror_shares(triples: Tensor, num_relations: int) -> Tensor:
     for head, relation, tail in facts:
         for other in range(num_relations):
             mirrored[relation, other] += (tail, other, head) in facts
-    return mirrored / torch.bincount(triples[:, 1], minlength=num_relations).clamp(min=1)[:, None]
+    sizes = torch.bincount(triples[:, 1], minlength=num_relations)
+    return mirrored / sizes.clamp(min=1)[:, None]
 
 
 def random_facts(size: int) -> tuple[Tensor, int]:

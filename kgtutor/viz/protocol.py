@@ -130,6 +130,8 @@ def pairing(a: Tensor, b: Tensor, names: tuple[str, str]) -> Plot:
     right.axvline(0, color=INK, ls=":", lw=1.2)
     right.set(xlabel=f"lead of {names[0]}", ylabel="resamples", title="Shared luck cancels")
     right.margins(y=0.3)
+    for ax in (left, right):
+        ax.locator_params(axis="x", nbins=5)
     right.legend(loc="upper right")
     return plot
 
@@ -171,7 +173,7 @@ def quality_and_cost(table: pd.DataFrame) -> Plot:
     """MRR against two costs. The grey steps trace the best MRR that each cost buys."""
     table = table.drop("frequency")
     costs = {"thousands of parameters": table["parameters"] / 1000}
-    costs["seconds of training, on this machine"] = table["seconds"]
+    costs["seconds of training"] = table["seconds"]
     plot, axes = figure(2, height=3.3, sharey=True)
     for ax, (label, cost) in zip(axes, costs.items(), strict=True):
         best_first = table["mrr"].sort_values(ascending=False).index
