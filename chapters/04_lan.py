@@ -1108,10 +1108,35 @@ claim(
 
 # %% [markdown]
 # The prediction holds, on one seed. The weights that added nothing on `world` give most of the gain
-# in MRR here, though alone they have much the worst mean rank. But there is a second explanation.
-# FB15k has many pairs of relations that are each other's inverse, so for most test triples the
-# answer is among the newcomer's neighbours already, and a rule can give that neighbour more weight.
-# This is the leakage of section 1.8, and attention is better placed to use it than a plain mean.
+# in MRR here, though alone they have much the worst mean rank.
+#
+# It is tempting to stop. But there is a second explanation. FB15k has many pairs of relations that
+# are each other's inverse. If the hidden fact is (artist, genre, jazz), the newcomer may well arrive
+# with (jazz, has artist, artist). The answer is then among its neighbours already, and a rule need
+# only give that neighbour more weight. This is the leakage of section 1.8.
+#
+# The two explanations make different predictions. If attention makes better use of evidence in
+# general, LAN should also lead on the queries whose answer is *not* a neighbour. The record keeps
+# the two kinds apart, as `run.evaluate().by("joined")` would.
+
+# %%
+kinds = {True: "answer is a neighbour", False: "answer is not"}
+split = {name: fb15k.by_joined(name.lower()).rename(kinds) for name in ("LAN", "MEAN")}
+by_kind = pd.DataFrame({name: each["mrr"] for name, each in split.items()}).loc[[*kinds.values()]]
+print(*(f"{kind}: {count:,.0f} queries" for kind, count in split["LAN"].queries.items()), sep="\n")
+viz.bars(by_kind, "test MRR", "Where LAN's lead is earned (recorded)")
+
+# %%
+on_leaks, elsewhere = by_kind["LAN"] - by_kind["MEAN"]
+share = split["LAN"].queries["answer is a neighbour"] / split["LAN"].queries.sum()
+claim(share > 0.75, "In over three quarters of the test queries, the answer is a neighbour.")
+claim(on_leaks > 0.06 and elsewhere < 0.01, "LAN leads by over 0.06 on those, and not on the rest.")
+
+# %% [markdown]
+# In our runs, **the whole of LAN's lead is earned where the answer is already a neighbour.** That
+# is a real skill. A plain mean drowns the one telling fact among dozens, and attention can pick it
+# out. Real graphs do hold such redundant facts. But it is a narrower skill than the headline figure
+# suggests, and our first explanation was at best half right.
 #
 # ### Four newcomers from Freebase
 #
@@ -1148,9 +1173,9 @@ viz.explore(study_recorded, query=viz.choice("query", list(recorded), musician))
 #
 # ### And with only eleven relations?
 #
-# The paper's classification task uses WordNet11, a graph of word senses with 11 relations. If our
-# explanation is right, LAN's lead should vanish there. In this split, the test triples' heads are
-# the newcomers, and the data set supplies the false triples.
+# The paper's classification task uses WordNet11, a graph of word senses with 11 relations, so logic
+# again has little to choose between. In this split, the test triples' heads are the newcomers, and
+# the data set supplies the false triples.
 
 # %%
 wordnet = load_record("lan-wn11-head-1000")
@@ -1162,10 +1187,9 @@ claim(right.min() > 0.85, "Both models are right on more than 85% of the test tr
 claim(right["lan"] < right["mean"], "LAN does not beat MEAN.")
 
 # %% [markdown]
-# It does vanish. With one seed and about a thousand test triples, we would not call MEAN the winner
-# either. All three graphs fit one pattern: **logic attention pays when there are many relations.**
-# But the one graph on which it pays is also known to leak, and the task here is a different one.
-# Hold it as a rule of thumb.
+# With one seed and about a thousand test triples, we would not call MEAN the winner. But once more
+# a graph with few relations gives LAN no lead. Expect logic attention to pay when your graph has
+# **many relations, some of which imply others**, and check that it does.
 #
 # ## Summary
 #
@@ -1175,8 +1199,8 @@ claim(right["lan"] < right["mean"], "LAN does not beat MEAN.")
 #   counted rules discount redundancy, and both kinds of weight depend on the query.
 # - Splitting the attention's matrix, and sharing equal messages, leaves no matrix product on an edge.
 # - Attention needs something to choose between. With the few relations of `world`, LAN stays close
-#   to a plain mean and does not beat it. With the many of FB15k, and its leaks, it does. Always try
-#   MEAN and the translation average first.
+#   to a plain mean and does not beat it. On FB15k it does, but only where the answer is already
+#   a neighbour. Always try MEAN and the translation average first.
 # - Inductive test sets are small. Compare models query by query, and give intervals.
 #
 # <details><summary><b>Why not give a newcomer a fresh vector and take a few gradient steps?</b></summary>

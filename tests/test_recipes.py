@@ -53,6 +53,7 @@ def test_a_recipe_resumes_and_only_a_finished_one_has_a_record(file, tmp_path, m
     assert fresh.summary().loc[("dura", 100), ["lr", "seeds"]].tolist() == [0.3, 2]
     assert fresh.history("dura")["epoch"].tolist() == [1, 2]
     assert fresh.by_degree("dura")["queries"].sum() == 1246
+    assert fresh.by_joined("dura")["queries"].to_dict() == {False: 1246}  # world is split by pair
     assert {"hardware", "versions", "commit", "seconds"} <= fresh.data.keys()
 
     fresh.save(record.RECORDS)

@@ -12,6 +12,8 @@ from IPython.display import display
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
+from pygments.style import Style
+from pygments.token import Comment, Keyword, Name, Number, String
 
 from kgtutor.course.checker import judge
 from kgtutor.course.comparing import failing_input, prose
@@ -26,6 +28,19 @@ MARKS = {
     "failed": ("✗", "213,94,0"),
     "not attempted": ("○", "128,128,128"),
 }
+
+
+class MidTones(Style):
+    """Colours for source code that can be read on white and on black."""
+
+    styles = {
+        Keyword: "bold #2A7FC9",
+        Name.Function: "bold",
+        Name.Class: "bold",
+        String: "#C75B22",
+        Number: "#12906B",
+        Comment: "italic #7C7C7C",
+    }
 
 
 @dataclass
@@ -148,10 +163,8 @@ def source_of(code: Any) -> str:
 def show_source(*code: Any, folded: bool = False) -> None:
     """Show the library's own, live source. Fold it where it would give an exercise away."""
     text = "\n\n\n".join(map(source_of, code))
-    formatter = HtmlFormatter(noclasses=True, style="friendly", nowrap=True)
-    style = (
-        "background:#f7f7f7;color:#222;padding:.7em;overflow-x:auto;white-space:pre;font-size:.9em"
-    )
+    formatter = HtmlFormatter(noclasses=True, style=MidTones, nowrap=True)
+    style = "background:#80808014;padding:.7em;overflow-x:auto;white-space:pre;font-size:.9em"
     listing = f'<pre style="{style}">{highlight(text, PythonLexer(), formatter)}</pre>'
     names = ", ".join(f"<code>{each.__module__}.{each.__qualname__}</code>" for each in code)
     summary = f'<summary style="cursor:pointer">Source of {names}</summary>'

@@ -8,12 +8,11 @@ from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor
 
 from kgtutor.data.graph import KnowledgeGraph
 from kgtutor.data.names import Names
 from kgtutor.data.reading import Reading, lookalikes, read_triples
-from kgtutor.data.splits import distinct, pair_keys, split, triple_keys
+from kgtutor.data.splits import distinct, shares_a_pair, split, triple_keys
 from kgtutor.errors import KgtutorError
 
 SPLIT_WORDS = {
@@ -118,11 +117,6 @@ def without_overlap(graph: KnowledgeGraph) -> KnowledgeGraph:
         dropped[f"{part} triples that overlap with {sources}"] = int(again.sum())
         splits[part], earlier = triples[~again], torch.cat([earlier, triples])
     return graph.replace(**splits, dropped=dict(+dropped))
-
-
-def shares_a_pair(train: Tensor, held_out: Tensor, num_entities: int) -> Tensor:
-    """Which held-out triples join two entities that a training triple joins, either way round?"""
-    return torch.isin(pair_keys(held_out, num_entities), pair_keys(train, num_entities))
 
 
 def audited(graph: KnowledgeGraph) -> KnowledgeGraph:

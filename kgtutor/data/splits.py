@@ -90,3 +90,8 @@ def split(
     return graph.replace(
         **parts, auxiliary=no_triples(), num_unseen=0, side="both", notes=(*notes, note)
     )
+
+
+def shares_a_pair(train: Tensor, held_out: Tensor, num_entities: int) -> Tensor:
+    """Which held-out triples join two entities that a training triple joins, either way round?"""
+    return torch.isin(pair_keys(held_out, num_entities), pair_keys(train, num_entities))

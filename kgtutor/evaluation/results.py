@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph
+from kgtutor.data.splits import shares_a_pair
 from kgtutor.data.tables import Report, Table
 from kgtutor.errors import unknown
 from kgtutor.evaluation import metrics
@@ -64,9 +66,11 @@ class Evaluation(Report, Mapping[str, float]):
 
     @property
     def ranks(self) -> Table:
-        """One row a query. `side` is the end that was ranked, and `degree` is the answer's."""
+        """One row a query. `side` is the end that was ranked, and `degree` is the answer's.
+        `joined` says that a fact given to the model already joins the query's two entities."""
         entity, relation, answer = self.queries.unbind(1)
         values, graph = self.per_query(), self.graph
+        given = torch.cat([graph.train, graph.auxiliary])
         columns = {
             "entity": graph.entities.of(entity),
             "relation": graph.relations.of(relation % graph.num_relations),
@@ -76,16 +80,17 @@ class Evaluation(Report, Mapping[str, float]):
             "reciprocal rank": values["mrr"].numpy(),
             "tied": self.tied.numpy(),
             "degree": graph.degrees[answer].numpy(),
+            "joined": shares_a_pair(given, self.queries, graph.num_entities).numpy(),
         }
         return Table(columns).with_caveat(self.caveat)
 
     def by(self, *groups: str, edges: Sequence[int] = DEGREE_EDGES) -> Table:
-        """Metrics by "relation", "side" or "degree", or by several of them.
+        """Metrics by "relation", "side", "degree" or "joined", or by several of them.
 
         Degree is the answer's in the training graph, in buckets that start at `edges`.
         """
         for group in groups:
-            if group not in (choices := ("relation", "side", "degree")):
+            if group not in (choices := ("relation", "side", "degree", "joined")):
                 raise unknown("breakdown", group, choices)
         ranks = self.ranks
         labels = [f"{low}-{high - 1}" for low, high in zip(edges, edges[1:], strict=False)]

@@ -69,8 +69,16 @@ class Record(Report):
 
     def by_degree(self, variant: str | None = None, **point: Any) -> Table:
         """Test metrics by the answer's degree, as means over seeds."""
-        tables = [pd.DataFrame(run["by_degree"]) for run in self._tested(variant, point)]
-        return Table(pd.concat(tables).groupby("degree", sort=False).mean() if tables else None)
+        return self._breakdown("degree", variant, point)
+
+    def by_joined(self, variant: str | None = None, **point: Any) -> Table:
+        """Test metrics by whether a given fact already joins the query's two entities."""
+        return self._breakdown("joined", variant, point)
+
+    def _breakdown(self, group: str, variant: str | None, point: dict[str, Any]) -> Table:
+        key, runs = f"by_{group}", self._tested(variant, point)
+        tables = [pd.DataFrame(run[key]) for run in runs if key in run]
+        return Table(pd.concat(tables).groupby(group, sort=False).mean() if tables else None)
 
     def cases(self) -> dict[str, dict[str, Prediction]]:
         """The first seed's case studies: query -> variant -> its answers."""
@@ -98,6 +106,7 @@ class Record(Report):
 
     def _report(self) -> tuple[Table, str]:
         table = self.summary().drop(columns=["parameters", "seconds", "seeds"], errors="ignore")
+        table = table if self.recipe.grid else table.rename_axis(None)
         return table.dropna(axis=1, how="all").with_caveat(self.caveat), self.provenance
 
     def save(self, folder: Path) -> Path:

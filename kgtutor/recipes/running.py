@@ -107,9 +107,10 @@ class Bench:
             measured |= {"test": {"accuracy": verdicts.accuracy}, "protocol": verdicts.protocol}
         else:
             ranking = run.evaluate(baseline=False)
-            by_degree = ranking.by("degree")[["mrr", "hits@10", "queries"]].reset_index()
             measured |= {"test": ranking.metrics, "protocol": ranking.protocol}
-            measured["by_degree"] = by_degree.to_dict("list")
+            for group in ("degree", "joined"):
+                table = ranking.by(group)[["mrr", "hits@10", "queries"]].reset_index()
+                measured[f"by_{group}"] = table.to_dict("list")
         if self.recipe.cases:
             measured["cases"] = [case_study(run, query) for query in self.cases]
         curve = run.history.dropna().reset_index()

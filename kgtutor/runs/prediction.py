@@ -39,9 +39,8 @@ class Prediction(Table):
         return super().__repr__() + weighed
 
     def _repr_html_(self) -> str:
-        if self.neighbours is None:
-            return super()._repr_html_()
-        return f"{super()._repr_html_()}<p>Neighbours weighed:</p>{self.neighbours._repr_html_()}"
+        tables = [table for table in (self, self.neighbours) if table is not None]
+        return "<p>Neighbours weighed:</p>".join(each.round(3)._repr_html_() for each in tables)
 
 
 class Predictor:

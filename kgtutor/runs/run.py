@@ -196,5 +196,7 @@ class Run:
         if scored := [row for row in last_stage if f"valid_{metric}" in row]:
             best = max(scored, key=lambda row: row[f"valid_{metric}"])
             label = "MRR" if metric == "mrr" else metric
-            text += f", validation {label} {best[f'valid_{metric}']:.3f} at epoch {best['epoch']}"
+            stage = f"{best['stage']} " * (len(last_stage) < len(history))
+            score = best[f"valid_{metric}"]
+            text += f", validation {label} {score:.3f} at {stage}epoch {best['epoch']}"
         return f"{text}. {self.caveat}" if self.caveat else text

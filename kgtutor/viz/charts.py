@@ -87,7 +87,7 @@ def lines(
                 series.index, series - spread, series + spread, color=colour, alpha=0.15
             )
         if pd.api.types.is_integer_dtype(series.index):
-            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+            ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     if baseline is not None:
         ax.axhline(baseline, color=GREY, ls=":", label="frequency baseline")
     if log_x:
@@ -133,9 +133,9 @@ def heatmap(
     ax.set(title=title, xlabel=table.columns.name or "", ylabel=table.index.name or "")
     for (row, column), value in np.ndenumerate(values):
         if digits is not None and not np.isnan(value):
-            colour = "white" if abs(value) > 0.6 * reach else INK
+            colour = "white" if abs(value) > 0.57 * reach else INK
             ax.text(
-                column, row, f"{value:.{digits}f}", ha="center", va="center", color=colour, size=8
+                column, row, f"{value:.{digits}f}", ha="center", va="center", color=colour, size=9
             )
     plot.colorbar(image, ax=ax, label=label)
     return plot

@@ -33,6 +33,8 @@ def use_style() -> None:
         "axes.titleweight": "bold",
         "axes.titlelocation": "left",
         "axes.axisbelow": True,
+        "figure.constrained_layout.h_pad": 0.07,  # a margin, for pages that are not white
+        "figure.constrained_layout.w_pad": 0.07,
         "grid.color": PALE,
         "font.family": ["DejaVu Sans", *(name for name in CHINESE_FONTS if name in installed)],
         "font.size": 9.5,
