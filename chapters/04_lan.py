@@ -1120,16 +1120,18 @@ claim(
 # the two kinds apart, as `run.evaluate().by("joined")` would.
 
 # %%
-kinds = {True: "answer is a neighbour", False: "answer is not"}
-split = {name: fb15k.by_joined(name.lower()).rename(kinds) for name in ("LAN", "MEAN")}
-by_kind = pd.DataFrame({name: each["mrr"] for name, each in split.items()}).loc[[*kinds.values()]]
-print(*(f"{kind}: {count:,.0f} queries" for kind, count in split["LAN"].queries.items()), sep="\n")
-viz.bars(by_kind, "test MRR", "Where LAN's lead is earned (recorded)")
+headings = {True: "answer is a neighbour", False: "answer is not"}
+of_lan, of_mean = (
+    fb15k.by_joined(name).reindex([True, False]).rename(headings) for name in ("lan", "mean")
+)
+print(*(f"{kind}: {count:,.0f} queries" for kind, count in of_lan.queries.items()), sep="\n")
+viz.bars(
+    pd.DataFrame({"LAN": of_lan.mrr, "MEAN": of_mean.mrr}), "test MRR", "Where LAN leads (recorded)"
+)
 
 # %%
-on_leaks, elsewhere = by_kind["LAN"] - by_kind["MEAN"]
-share = split["LAN"].queries["answer is a neighbour"] / split["LAN"].queries.sum()
-claim(share > 0.75, "In over three quarters of the test queries, the answer is a neighbour.")
+(leaked, clean), (on_leaks, elsewhere) = of_lan.queries, of_lan.mrr - of_mean.mrr
+claim(leaked > 3 * clean, "In over three quarters of the test queries, the answer is a neighbour.")
 claim(on_leaks > 0.06 and elsewhere < 0.01, "LAN leads by over 0.06 on those, and not on the rest.")
 
 # %% [markdown]

@@ -159,3 +159,12 @@ def test_classification_has_a_threshold_for_each_relation(small):
     assert classify(table_scorer(table), small).accuracy > 0.97
     triples, labels = labelled_triples(small, "test")
     assert not set(map(tuple, triples[~labels].tolist())) & set(map(tuple, small.facts.tolist()))
+
+
+def test_results_are_broken_down_by_whether_training_joins_the_pair(small):
+    head, relation, tail = small.train[:5].T
+    graph = small.replace(test=torch.cat([torch.stack([tail, relation, head], 1), small.test]))
+    pairs = {frozenset(pair) for pair in graph.train[:, ::2].tolist()}
+    joined = sum(frozenset(pair) in pairs for pair in graph.test[:, ::2].tolist())
+    queries = train("frequency", graph).evaluate().by("joined")["queries"]
+    assert queries.to_dict() == {True: 2 * joined, False: 2 * (len(graph.test) - joined)}

@@ -23,6 +23,7 @@ with [a counted rule](models.md#each-familys-own) that the published models lack
 
 KBGAT's published figures come from a sampler that saw the test set, and are not valid targets.
 LAN's published figures are not quoted, because we could not check them against the paper.
+Its lead on FB15k comes from queries whose answer is already a neighbour (section 4.12).
 
 | Recipe | Variant | Ours | Seconds | Published | Source |
 |---|---|--:|--:|--:|---|"""
