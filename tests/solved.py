@@ -17,6 +17,14 @@ def chapter_notebook(chapter):
     return next((each for each in notebooks if marker in each.read_text("utf-8")), None)
 
 
+def free_names(node):
+    inside = list(ast.walk(node))
+    names = [each for each in inside if isinstance(each, ast.Name)]
+    bound = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+    bound |= {each.arg for each in inside if isinstance(each, ast.arg)}
+    return {each.id for each in names} - bound
+
+
 def with_its_needs(function, answered=()):
     """A function's source, after the imports and helpers that it uses from its own file.
 
@@ -39,10 +47,8 @@ def with_its_needs(function, answered=()):
                 getattr(node, "name", ""),
                 *map(ast.unparse, vars(node).get("targets", ())),
             ):
-                local = code.co_varnames if name == function.__name__ else ()
-                for each in ast.walk(node):
-                    if isinstance(each, ast.Name) and each.id not in local:
-                        add(each.id)
+                for each in sorted(free_names(node)):
+                    add(each)
                 parts.append(ast.unparse(node))
 
     add(function.__name__)
