@@ -80,7 +80,13 @@ def test_a_record_keeps_the_first_test_query_of_each_case(file, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["model = ", RECIPE.replace("seeds", "seed"), RECIPE.replace("[0, 1]", "3")]
+    "text",
+    [
+        "model = ",
+        RECIPE.replace("seeds", "seed"),
+        RECIPE.replace("[0, 1]", "3"),
+        f"cases = 'a'{RECIPE}",
+    ],
 )
 def test_a_faulty_recipe_gets_a_message(file, text):
     file.write_text(text)

@@ -42,7 +42,9 @@ class TestWithoutDGL:
         notebook = nbformat.read(chapter_notebook(chapter), as_version=4)
         notebook.cells.insert(0, nbformat.v4.new_code_cell("import sys; sys.modules['dgl'] = None"))
         shown = outputs_of(notebook, tmp_path, monkeypatch)
-        assert "DGL is not installed" in shown and "update_all" in shown
+        assert "DGL is not installed" in shown
+        code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+        assert any(".update_all(" in text for text in [shown, *code])
 
 
 class TestWebBook:

@@ -84,6 +84,8 @@ def load_recipe(source: str | Path) -> Recipe:
         raise KgtutorError(
             f"In {path}, seeds and each entry of grid and tune must list some values."
         )
+    if not (isinstance(recipe.cases, list) and all(isinstance(x, str) for x in recipe.cases)):
+        raise KgtutorError(f'In {path}, cases must list relations, as in ["currency"].')
     if recipe.task not in ("ranking", "classification"):
         raise unknown("task", recipe.task, ("ranking", "classification"))
     return recipe
