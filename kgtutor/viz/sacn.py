@@ -218,23 +218,32 @@ def by_seed(
     return plot
 
 
+def name_buckets(ax: Axes, buckets: pd.Index) -> None:
+    ax.set_xticks(range(len(buckets)), buckets, rotation=35, ha="right")
+
+
+def lines_by_degree(ax: Axes, table: pd.DataFrame, title: str) -> None:
+    for name, colour, marker in zip(table, PALETTE, MARKERS, strict=False):
+        ax.plot(table[name].to_numpy(), color=colour, marker=marker, label=name)
+    name_buckets(ax, table.index)
+    ax.set(title=title, ylim=(0, 1.04))
+    ax.grid(axis="y")
+
+
 def gain_by_degree(mrr: pd.DataFrame, queries: pd.Series) -> Plot:
     """Two models' MRR in each bucket of degree, and the first one's lead."""
     plot, (left, right) = figure(2, height=3.5)
     first, second = mrr
-    for name, colour, marker in zip(mrr, PALETTE, MARKERS, strict=False):
-        left.plot(mrr[name].to_numpy(), color=colour, marker=marker, label=name)
-    left.set(title="FB15k-237 (recorded)", ylabel="test MRR", ylim=(0, 1.04))
+    lines_by_degree(left, mrr, "FB15k-237 (recorded)")
+    left.set(xlabel="degree of the answer", ylabel="test MRR")
+    left.legend()
     drawn = right.bar(range(len(mrr)), mrr[first] - mrr[second], color=GREEN)
     right.bar_label(drawn, [f"{count:,.0f}" for count in queries], padding=2, fontsize=8)
     right.axhline(0, color=INK, lw=1)
     right.set(title="The lead, with the number of queries", ylabel=f"{first} minus {second}")
     right.margins(y=0.12)
-    for ax in (left, right):
-        ax.set_xticks(range(len(mrr)), mrr.index, rotation=35, ha="right")
-        ax.set(xlabel="degree of the answer")
-    left.grid(axis="y")
-    left.legend()
+    name_buckets(right, mrr.index)
+    right.set(xlabel="degree of the answer")
     return plot
 
 
@@ -242,11 +251,7 @@ def by_degree(ours: pd.DataFrame, published: pd.DataFrame) -> Plot:
     plot, axes = figure(2, height=3.5, sharey=True)
     titles = ("world (recorded, mean of the seeds)", "FB15k-237 (the paper's Table 5)")
     for ax, table, title in zip(axes, (ours, published), titles, strict=True):
-        for name, colour, marker in zip(table, PALETTE, MARKERS, strict=False):
-            ax.plot(table[name].to_numpy(), color=colour, marker=marker, label=name)
-        ax.set_xticks(range(len(table)), table.index, rotation=35, ha="right")
-        ax.set(title=title, ylim=(0, 1.04))
-        ax.grid(axis="y")
+        lines_by_degree(ax, table, title)
     axes[0].set(xlabel="degree of the answer", ylabel="Hits@10")
     axes[1].set(xlabel="degree")
     legend_below(plot, axes[0], 2)
