@@ -21,7 +21,7 @@ ran, so they are upper bounds. [Speed](speed.md) has timings from an idle machin
 Kinship and UMLS are means of three seeds, and the others have one. `irreflexive` is ComplEx-DURA
 with [a counted rule](models.md#each-familys-own) that the published models lack.
 
-KBGAT's published figures come from a sampler that saw the test set, and are not valid targets.
+The KBGAT paper's own figures come from a sampler that saw the test set, and are not valid targets.
 LAN's published figures are not quoted, because we could not check them against the paper.
 Its lead on FB15k comes from queries whose answer is already a neighbour (section 4.12).
 
