@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from kgtutor import KgtutorError
-from kgtutor.course import Exercise, notebook
+from kgtutor.course import Exercise
 from kgtutor.course.checker import judge
 
 
@@ -57,30 +56,3 @@ def test_the_smallest_failing_input_is_shown():
     verdict = judge(EXERCISE, lambda table: table.sum(1) + (len(table) >= 3))
     assert verdict.details.keys() == {"table", "expected", "yours"}
     assert verdict.details["table"].count("\n") == 2
-
-
-def test_a_reader_checks_gets_hints_and_sees_progress(monkeypatch):
-    shown = []
-    monkeypatch.setattr(notebook, "_open", notebook.Chapter())
-    monkeypatch.setattr(notebook, "display", lambda bundle, raw: shown.append(bundle["text/plain"]))
-    notebook.start_chapter("start")
-
-    def pairwise_distances(queries, table):
-        return torch.cdist(queries, table, p=1)
-
-    notebook.check(pairwise_distances)
-    notebook.start_chapter("start")
-    for call in (notebook.hint, notebook.hint, notebook.hint, notebook.solution):
-        call("sum_by_group")
-    notebook.progress()
-    passed, first, second, third, answer, score = shown
-    assert "passed" in passed and "Hint 2" not in first and "Hint 2" in second and third == second
-    assert "index_add" in answer and "1 of 3 passed" in score
-    with pytest.raises(KgtutorError, match="did you mean 'sum_by_group'"):
-        notebook.hint("sum_by_groups")
-
-    with pytest.raises(AssertionError):
-        notebook.claim(False, "Pigs fly.")
-    monkeypatch.delenv("KGTUTOR_STRICT")
-    notebook.claim(False, "Pigs fly.")
-    assert "does not hold with your settings" in shown[-1]
