@@ -1,10 +1,14 @@
 """What a reader calls in a chapter."""
 
+import json
+
 import pytest
 import torch
 
 from kgtutor import KgtutorError
 from kgtutor.course import notebook
+from kgtutor.course.assign import publish, start_assignment
+from kgtutor.course.exercise import load_exercises
 
 
 def test_a_reader_checks_gets_hints_and_sees_progress(monkeypatch):
@@ -32,3 +36,19 @@ def test_a_reader_checks_gets_hints_and_sees_progress(monkeypatch):
     monkeypatch.delenv("KGTUTOR_STRICT")
     notebook.claim(False, "Pigs fly.")
     assert "does not hold with your settings" in shown[-1]
+
+
+def test_a_handout_offers_no_help_that_it_lacks(monkeypatch, capsys):
+    monkeypatch.setattr(notebook, "_open", notebook.Chapter())
+    start_assignment(json.dumps([publish(load_exercises("start")["pairwise_distances"])]))
+
+    def pairwise_distances(queries, table):
+        raise NotImplementedError
+
+    notebook.check(pairwise_distances)
+    shown = capsys.readouterr().out
+    assert "not attempted" in shown and "hint" not in shown
+    notebook.hint("pairwise_distances")
+    notebook.solution("pairwise_distances")
+    shown = capsys.readouterr().out
+    assert "has no hints" in shown and "without its solutions" in shown and "def " not in shown

@@ -3,11 +3,13 @@
 import inspect
 import os
 from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from IPython.display import display
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
@@ -15,6 +17,7 @@ from pygments.lexers import PythonLexer
 from pygments.style import Style
 from pygments.token import Comment, Keyword, Name, Number, String
 
+from kgtutor.course.assign import PublicExercise
 from kgtutor.course.checker import judge
 from kgtutor.course.comparing import failing_input, prose
 from kgtutor.course.exercise import Exercise, Function, load_exercises
@@ -80,6 +83,10 @@ def show(text: str, kind: str, rich: str) -> None:
     display({"text/plain": text, f"text/{kind}": rich}, raw=True)
 
 
+def show_markdown(text: str) -> None:
+    show(text, "markdown", text)
+
+
 def show_box(status: str, title: str, message: str = "", details: str = "") -> None:
     mark, colour = MARKS[status]
     listing = details and f'<pre style="margin:.5em 0 0;background:none">{escape(details)}</pre>'
@@ -99,7 +106,7 @@ def check(answer: Function) -> None:
     verdict = judge(exercise, answer)
     _open.statuses[exercise.name] = verdict.status
     message, details = verdict.message, failing_input(verdict.details)
-    if verdict.status == "not attempted":
+    if verdict.status == "not attempted" and exercise.hints:
         message = f'Stuck? Try `hint("{exercise.name}")`.'
     show_box(verdict.status, f"{exercise.name}: {verdict.status}.", message, details)
 
@@ -107,6 +114,8 @@ def check(answer: Function) -> None:
 def hint(which: str | Function) -> None:
     """Show one more hint than last time."""
     exercise = _open.find(which)
+    if not exercise.hints:
+        return show_markdown(f"`{exercise.name}` has no hints.")
     _open.hints_given[exercise.name] += 1
     given, total = exercise.hints[: _open.hints_given[exercise.name]], len(exercise.hints)
     paragraphs = [f"**Hint {number} of {total}.** {text}" for number, text in enumerate(given, 1)]
@@ -115,15 +124,15 @@ def hint(which: str | Function) -> None:
         if len(given) < total
         else f'`solution("{exercise.name}")` explains it all.'
     )
-    text = "\n\n".join([*paragraphs, more])
-    show(text, "markdown", text)
+    show_markdown("\n\n".join([*paragraphs, more]))
 
 
 def solution(which: str | Function) -> None:
     """Show the answer, and why it is the answer."""
     exercise = _open.find(which)
-    text = f"```python\n{source_of(exercise.solution)}\n```\n\n{exercise.explanation}"
-    show(text, "markdown", text)
+    if isinstance(exercise, PublicExercise):
+        return show_markdown(exercise.explanation)
+    show_markdown(f"```python\n{source_of(exercise.solution)}\n```\n\n{exercise.explanation}")
 
 
 def progress() -> None:
@@ -145,9 +154,33 @@ def progress() -> None:
     )
 
 
+def conditions_in(holds: Any) -> Iterator[Any]:
+    """Every value in a table, tensor or collection. An empty one counts as a missing value."""
+    if isinstance(holds, pd.DataFrame):
+        holds = holds.to_numpy()
+    elif isinstance(holds, Mapping):
+        holds = holds.values()
+    if hasattr(holds, "tolist"):
+        holds = holds.tolist()
+    if isinstance(holds, str) or not isinstance(holds, Iterable):
+        yield holds
+    else:
+        for part in list(holds) or [None]:
+            yield from conditions_in(part)
+
+
 def claim(holds: Any, statement: str) -> None:
-    """Check a sentence of the book against the results just computed."""
-    if holds:
+    """Check a sentence of the book against the results just computed.
+
+    `holds` is a condition, or a table, tensor or list of them, which must all be true. Leave out
+    `.all()`: it is true of an empty table, which would hide that nothing was compared.
+    """
+    conditions = list(conditions_in(holds))
+    if any(map(pd.isna, conditions)):
+        raise KgtutorError(f"This claim has no data, or a missing value, to check: {statement}")
+    if not all(isinstance(each, int) for each in conditions):
+        raise KgtutorError(f"This claim needs conditions that are true or false: {statement}")
+    if all(conditions):
         return show_box("passed", "Checked:", statement)
     if os.environ.get("KGTUTOR_STRICT"):
         raise AssertionError(f"The claim does not hold: {statement}")
