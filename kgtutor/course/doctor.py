@@ -17,7 +17,7 @@ from kgtutor.recipes.environment import processor
 from kgtutor.reference import dgl_missing, import_dgl
 from kgtutor.training import seeded
 
-PACKAGES = ("torch", "numpy", "pandas", "matplotlib", "jupyterlab", "ipywidgets", "dgl")
+PACKAGES = ("numpy", "pandas", "matplotlib", "jupyterlab", "ipywidgets", "dgl")
 CPU = torch.device("cpu")
 STEPS = 3
 SETTINGS = {"dim": 16, "batch_size": 64}
@@ -45,6 +45,7 @@ def versions(device: torch.device) -> dict[str, str]:
     return {
         "kgtutor": __version__,
         "python": platform.python_version(),
+        "torch": torch.__version__,  # which names the build, as the package's own version may not
         **{package: installed(package) for package in PACKAGES},
         "system": platform.platform(),
         "device": f"{device} ({processor(device)})",
