@@ -23,10 +23,10 @@ def ranges(starts: Tensor, counts: Tensor, total: int | None = None) -> tuple[Te
 class QueryBatch(NamedTuple):
     """B queries and their P answers: `answer[p]` answers query `row[p]`."""
 
-    entity: Tensor  # [B]
-    relation: Tensor  # [B]
-    row: Tensor  # [P]
-    answer: Tensor  # [P]
+    entity: Tensor  #: [B] The entity that each query gives
+    relation: Tensor  #: [B] Its relation, or r + R to ask for a head
+    row: Tensor  #: [P] The query that each answer belongs to
+    answer: Tensor  #: [P] The answers' ids
 
 
 class KnownAnswers(nn.Module):
@@ -73,6 +73,7 @@ class KnownAnswers(nn.Module):
         return row, self.keys[positions] % self.num_entities
 
     def contains(self, entity: Tensor, relation: Tensor, answer: Tensor) -> Tensor:
+        """Whether each answer is a known one for its query."""
         keys = self.first_key(entity, relation) + answer
         return torch.searchsorted(self.keys, keys, right=True) > torch.searchsorted(self.keys, keys)
 

@@ -45,23 +45,23 @@ class KnowledgeGraph:
     described by the `auxiliary` triples, and only one `side` of a test triple is ranked.
     """
 
-    name: str
-    entities: Names
-    relations: Names
-    train: Tensor
-    valid: Tensor = field(default_factory=no_triples)
-    test: Tensor = field(default_factory=no_triples)
-    auxiliary: Tensor = field(default_factory=no_triples)
-    valid_false: Tensor = field(default_factory=no_triples)  # for triple classification
-    test_false: Tensor = field(default_factory=no_triples)
-    attributes: Tensor = field(default_factory=no_triples)  # (entity, type, value) ids
-    attribute_types: Names = field(default_factory=Names)
-    attribute_values: Names = field(default_factory=Names)
-    kinds: Sequence[str] = ()  # "country", "city"... for each entity; for figures only
-    num_unseen: int = 0
-    side: Side = "both"
-    notes: Sequence[str] = ()  # what reading and splitting did, a sentence each
-    dropped: Mapping[str, int] = field(default_factory=dict)  # rows left out, by reason
+    name: str  #: What tables and messages call it
+    entities: Names  #: The entities' names, in order of id
+    relations: Names  #: The relations' names, in order of id
+    train: Tensor  #: The facts to learn from
+    valid: Tensor = field(default_factory=no_triples)  #: The facts to choose settings with
+    test: Tensor = field(default_factory=no_triples)  #: The facts to be judged on
+    auxiliary: Tensor = field(default_factory=no_triples)  #: Facts that describe unseen entities
+    valid_false: Tensor = field(default_factory=no_triples)  #: False triples, to set thresholds
+    test_false: Tensor = field(default_factory=no_triples)  #: False triples, to classify
+    attributes: Tensor = field(default_factory=no_triples)  #: (entity, type, value) ids
+    attribute_types: Names = field(default_factory=Names)  #: The names of the attributes' types
+    attribute_values: Names = field(default_factory=Names)  #: The names of the attributes' values
+    kinds: Sequence[str] = ()  #: "country", "city"... for each entity; for figures only
+    num_unseen: int = 0  #: How many entities training never meets
+    side: Side = "both"  #: The end of a held-out triple that is ranked
+    notes: Sequence[str] = ()  #: What reading and splitting did, a sentence each
+    dropped: Mapping[str, int] = field(default_factory=dict)  #: Rows left out, by reason
 
     @classmethod
     def from_names(cls, name: str = "graph", **splits: NamedTriples) -> Self:
@@ -88,14 +88,17 @@ class KnowledgeGraph:
 
     @property
     def num_entities(self) -> int:
+        """N, unseen entities included."""
         return len(self.entities)
 
     @property
     def num_seen(self) -> int:
+        """How many entities training meets. They have the lowest ids."""
         return self.num_entities - self.num_unseen
 
     @property
     def num_relations(self) -> int:
+        """R, which does not count reciprocals."""
         return len(self.relations)
 
     @property
@@ -121,6 +124,7 @@ class KnowledgeGraph:
         return getattr(self, name)
 
     def replace(self, **changes: Any) -> Self:
+        """A copy with these fields changed."""
         return replace(self, **changes)
 
     def for_training(self) -> "KnowledgeGraph":
@@ -149,9 +153,11 @@ class KnowledgeGraph:
         return {"both": both, "tail": both[: len(triples)], "head": both[len(triples) :]}[self.side]
 
     def entity_id(self, name: str) -> int:
+        """An entity's id. The error for an unknown name suggests close ones."""
         return self.entities.find(name, "entity")
 
     def relation_id(self, name: str) -> int:
+        """A relation's id. The error for an unknown name suggests close ones."""
         return self.relations.find(name, "relation")
 
     def relation_name(self, relation: int) -> str:
@@ -194,6 +200,7 @@ class KnowledgeGraph:
         return triples
 
     def summary(self) -> dict[str, Any]:
+        """Sizes, dropped rows and notes, as plain values for JSON."""
         return {
             "name": self.name,
             "entities": self.num_entities,

@@ -24,6 +24,7 @@ class Names(tuple[str, ...]):
 
     @cached_property
     def ids(self) -> dict[str, int]:
+        """The id of each name, and of each key."""
         return {name: index for names in (self.keys, self) for index, name in enumerate(names)}
 
     @cached_property
@@ -44,6 +45,7 @@ class Names(tuple[str, ...]):
         return same or [i for i, each in enumerate(folded) if each.startswith(f"{wanted} (")]
 
     def find(self, name: str, kind: str) -> int:
+        """The id of the one match. Errors call the name a `kind`, such as "entity"."""
         matches = self.matches(name)
         if not matches:
             raise unknown(kind, name, self)

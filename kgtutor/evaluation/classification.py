@@ -52,10 +52,12 @@ def score_triples(scorer: Scorer, triples: Tensor, device: torch.device | str) -
 
 @dataclass(frozen=True, repr=False)
 class Classification:
-    accuracy: float
-    thresholds: Tensor  # [R]
-    triples: Table  # head, relation, tail, score, label, predicted
-    protocol: str
+    """How well a model tells true triples from false."""
+
+    accuracy: float  #: The share of triples that it got right
+    thresholds: Tensor  #: [R] The score from which a triple counts as true
+    triples: Table  #: A row each: head, relation, tail, score, label, predicted
+    protocol: str  #: The line to quote beside the accuracy
 
     def __repr__(self) -> str:
         return f"accuracy {self.accuracy:.1%}\n{self.protocol}"

@@ -23,17 +23,18 @@ DEGREE_EDGES = (0, 3, 10, 30, 100, 300, 1000)
 class Evaluation(Report, Mapping[str, float]):
     """Reads like a dictionary of "mrr", "mr", "hits@1", "hits@3" and "hits@10"."""
 
-    graph: KnowledgeGraph
-    queries: Tensor  # [Q, 3] (entity, relation, answer)
-    higher: Tensor  # [Q] rivals that scored higher than the answer
-    tied: Tensor  # [Q] rivals that scored the same
-    setting: str  # the split, the filter and the candidates
-    ties: Ties = "expected"
-    name: str = "model"
-    caveat: str | None = None
-    baseline: "Evaluation | None" = None  # the frequency baseline, on the same queries
+    graph: KnowledgeGraph  #: The graph that the queries come from
+    queries: Tensor  #: [Q, 3] (entity, relation, answer)
+    higher: Tensor  #: [Q] How many rivals scored higher than the answer
+    tied: Tensor  #: [Q] How many rivals scored the same
+    setting: str  #: The split, the filter and the candidates, in words
+    ties: Ties = "expected"  #: Where an answer ranks among the rivals that tie with it
+    name: str = "model"  #: The label of its row in the table
+    caveat: str | None = None  #: The model's warning, if it has one
+    baseline: "Evaluation | None" = None  #: The frequency baseline, on the same queries
 
     def per_query(self, hits_at: Sequence[int] = HITS_AT) -> dict[str, Tensor]:
+        """Each metric before its mean is taken. [Q]"""
         counts = metrics.break_ties(self.higher, self.tied, self.ties)
         hits = {f"hits@{k}": metrics.expected_hits(*counts, k) for k in hits_at}
         reciprocal, rank = metrics.expected_reciprocal_rank(*counts), metrics.expected_rank(*counts)
@@ -41,25 +42,31 @@ class Evaluation(Report, Mapping[str, float]):
 
     @property
     def metrics(self) -> dict[str, float]:
+        """Each metric's mean over the queries."""
         return {name: values.mean().item() for name, values in self.per_query().items()}
 
     @property
     def mrr(self) -> float:
+        """The mean reciprocal rank: 1 if every answer comes first."""
         return self["mrr"]
 
     @property
     def mr(self) -> float:
+        """The mean rank; lower is better."""
         return self["mr"]
 
     def hits(self, k: int) -> float:
+        """The share of answers that rank in the top `k`."""
         return self.per_query([k])[f"hits@{k}"].mean().item()
 
     @property
     def protocol(self) -> str:
+        """The line to quote beside the metrics: the setting, the rule for ties and any caveat."""
         protocol = f"{self.setting}; ties: {self.ties}"
         return f"{protocol}. {self.caveat}" if self.caveat else protocol
 
     def with_ties(self, ties: Ties) -> "Evaluation":
+        """The same scores under another rule for ties, without ranking again."""
         metrics.break_ties(self.higher, self.tied, ties)
         baseline = None if self.baseline is None else self.baseline.with_ties(ties)
         return replace(self, ties=ties, baseline=baseline)
@@ -102,6 +109,7 @@ class Evaluation(Report, Mapping[str, float]):
         return Table(grouped.mean().assign(queries=grouped.size())).with_caveat(self.caveat)
 
     def table(self) -> Table:
+        """The metrics as a row, above the baseline's."""
         results = [self] if self.baseline is None else [self, self.baseline]
         table = Table([each.metrics for each in results], index=[each.name for each in results])
         return table.with_caveat(self.caveat)

@@ -47,24 +47,24 @@ class Scorer:
 class Stage:
     """One phase of training. Draw random numbers from PyTorch, whose state is checkpointed."""
 
-    name: str
-    epochs: int
-    batches: Callable[[], Iterable[Any]]  # one epoch's
-    loss: Callable[[Any], Tensor]
-    optimizer: Callable[[], torch.optim.Optimizer]
-    scorer: Callable[[Tensor | None], Scorer] | None = None  # to validate with, if not the model's
-    start: Callable[[], None] | None = None  # the hand-over from the stage before
-    lr_factor: Callable[[int], float] | None = None  # of the number of epochs done
+    name: str  #: Its label in the history
+    epochs: int  #: The most that it trains for
+    batches: Callable[[], Iterable[Any]]  #: Gives one epoch's batches
+    loss: Callable[[Any], Tensor]  #: From a batch to the number to minimise
+    optimizer: Callable[[], torch.optim.Optimizer]  #: Makes the stage's optimiser
+    scorer: Callable[[Tensor | None], Scorer] | None = None  #: To validate with, if not the model's
+    start: Callable[[], None] | None = None  #: The hand-over from the stage before
+    lr_factor: Callable[[int], float] | None = None  #: Scales the rate, given the epochs done
 
 
 class Model(nn.Module):
     """Subclass this, and `kgtutor.train` does the rest. `graph` holds training facts only."""
 
     Settings: ClassVar[type[Any]] = settings.Settings
-    inductive = False  # can `scorer(facts)` answer for entities that only `facts` describe?
-    caveat: str | None = None  # a warning that every result of this model must carry
+    inductive = False  #: Can `scorer(facts)` answer for entities that only `facts` describe?
+    caveat: str | None = None  #: A warning that every result of this model must carry
 
-    train_triples: Tensor
+    train_triples: Tensor  #: [T, 3] The training facts, on the model's device
 
     def __init__(self, graph: KnowledgeGraph, settings: Any) -> None:
         super().__init__()
@@ -81,6 +81,7 @@ class Model(nn.Module):
         return {}
 
     def stages(self) -> list[Stage]:
+        """The phases of training, in order. Most models have one."""
         raise NotImplementedError(f"{type(self).__name__} must define stages().")
 
     def scorer(self, facts: Tensor | None = None) -> Scorer:
@@ -89,6 +90,7 @@ class Model(nn.Module):
 
     @property
     def device(self) -> torch.device:
+        """Where the model is, and so where its new tensors belong."""
         return self.train_triples.device
 
     def triple_batches(self, size: int | None = None) -> Iterator[Tensor]:

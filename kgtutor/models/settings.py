@@ -22,20 +22,20 @@ S = TypeVar("S")
 class Settings:
     """What every model has. A model's own settings extend these, and override their defaults."""
 
-    dim: Size = 64
-    epochs: Count = 40
-    batch_size: Size = 256
-    lr: Positive = 0.01
-    regularizer: str | Function = "none"
-    reg_weight: Weight = 0.0
-    anneal: bool = False  # lower the learning rate in a straight line to zero over each stage
+    dim: Size = 64  #: The width of a vector
+    epochs: Count = 40  #: The most passes over the training facts
+    batch_size: Size = 256  #: Triples, or distinct queries, in a step
+    lr: Positive = 0.01  #: The learning rate
+    regularizer: str | Function = "none"  #: The penalty: a name, or a function of your own
+    reg_weight: Weight = 0.0  #: The penalty's weight in the loss
+    anneal: bool = False  #: Lower the learning rate in a straight line to zero over each stage
 
-    select_by: Literal["mrr", "accuracy"] = "mrr"  # the validation metric that picks the epoch
-    validate_every: Size | None = None  # in epochs; by default 20 times a stage
-    patience: Size | None = 6  # validations without a new best before a stage stops
-    max_seconds: Positive | None = None  # a budget for training, which the stages share equally
-    valid_size: Size = 3000  # validation uses at most this many triples
-    track_train: bool = False  # also rank training triples, to watch overfitting
+    select_by: Literal["mrr", "accuracy"] = "mrr"  #: The validation metric that picks the epoch
+    validate_every: Size | None = None  #: In epochs; by default 20 times a stage
+    patience: Size | None = 6  #: Validations without a new best before a stage stops
+    max_seconds: Positive | None = None  #: A budget for training, which the stages share equally
+    valid_size: Size = 3000  #: Validation uses at most this many triples
+    track_train: bool = False  #: Also rank training triples, to watch overfitting
 
     @property
     def decay(self) -> float:

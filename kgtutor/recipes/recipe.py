@@ -25,19 +25,21 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    name: str
-    description: str
-    dataset: str
-    model: str
-    task: Literal["ranking", "classification"] = "ranking"
-    seeds: list[int] = field(default_factory=lambda: [0])
-    settings: dict[str, Any] = field(default_factory=dict)
-    # label -> further settings; "model" picks another model, and "tune" its own search
+    """The runs that make up an experiment. Its fields are the keys of its TOML file."""
+
+    name: str  #: The file's name, without .toml
+    description: str  #: What the experiment is for
+    dataset: str  #: The graph, as `kgtutor.load` takes it
+    model: str  #: The model's name, unless a variant gives its own
+    task: Literal["ranking", "classification"] = "ranking"  #: How the runs are judged
+    seeds: list[int] = field(default_factory=lambda: [0])  #: Each result is a mean over these
+    settings: dict[str, Any] = field(default_factory=dict)  #: Those that every run shares
+    #: Label -> further settings; "model" picks another model, and "tune" its own search
     variants: dict[str, dict[str, Any]] = field(default_factory=dict)
-    grid: dict[str, list[Any]] = field(default_factory=dict)  # every combination is reported
-    # Every combination runs with the first seed; the best on validation runs with the others.
+    grid: dict[str, list[Any]] = field(default_factory=dict)  #: Every combination is reported
+    #: Every combination runs with the first seed; the best on validation runs with the others.
     tune: dict[str, list[Any]] = field(default_factory=dict)
-    cases: list[str] = field(default_factory=list)  # relations whose first test query is recorded
+    cases: list[str] = field(default_factory=list)  #: Relations whose first test query is recorded
 
     def searches(self) -> Iterator[list[Trial]]:
         """For each reported result, the trials with the first seed that compete to give it."""
@@ -67,6 +69,7 @@ def combinations(grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
 
 
 def recipe_names() -> list[str]:
+    """The names of the recipes in the catalogue."""
     return sorted(path.stem for path in CATALOG.glob("*.toml"))
 
 

@@ -20,14 +20,15 @@ RECORDS = Path(__file__).parent / "records"
 class Record(Report):
     """`data` is None, and every table is empty, if the recipe has not been run."""
 
-    recipe: Recipe
-    data: dict[str, Any] | None = None
+    recipe: Recipe  #: The recipe that it is a record of
+    data: dict[str, Any] | None = None  #: The record's JSON, as read
 
     def __bool__(self) -> bool:
         return self.data is not None
 
     @property
     def metric(self) -> str:
+        """The main metric: "mrr", or "accuracy" for classification."""
         return "mrr" if self.recipe.task == "ranking" else "accuracy"
 
     @property
@@ -90,11 +91,13 @@ class Record(Report):
 
     @property
     def caveat(self) -> str | None:
+        """The warnings of its variants, such as that one leaked."""
         marked = {run["variant"]: run["caveat"] for run in self._runs if run["caveat"]}
         return " ".join(f"{variant}: {text}" for variant, text in marked.items()) or None
 
     @property
     def provenance(self) -> str:
+        """A line that says where it was recorded, and how to repeat it."""
         command = f"kgtutor reproduce {self.recipe.name}"
         if not self.data:
             return f"Not run. To run it: {command}"

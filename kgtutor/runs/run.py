@@ -42,15 +42,16 @@ def describe_setting(value: Any) -> Any:
 class Run:
     """What `kgtutor.train` and `kgtutor.load_run` return."""
 
-    name: str
-    model: Model
-    graph: KnowledgeGraph
-    seed: int
-    status: Status = "finished"
+    name: str  #: The model's name, such as "complex-dura"
+    model: Model  #: The PyTorch module
+    graph: KnowledgeGraph  #: The whole graph, held-out facts included
+    seed: int  #: The seed that it was trained with
+    status: Status = "finished"  #: Whether training reached its end
     checkpoint: Checkpoint = field(default_factory=Checkpoint)  # only its history, once finished
 
     @property
     def settings(self) -> dict[str, Any]:
+        """Every setting's value, defaults included."""
         return flatten(self.model.settings)
 
     @property
@@ -60,14 +61,17 @@ class Run:
 
     @property
     def seconds(self) -> float:
+        """How long it has trained for."""
         return self.checkpoint.history[-1]["seconds"] if self.checkpoint.history else 0.0
 
     @property
     def num_parameters(self) -> int:
+        """How many numbers the model learns."""
         return sum(parameter.numel() for parameter in self.model.parameters())
 
     @property
     def caveat(self) -> str | None:
+        """The warning that its results carry, if it leaked or is unfinished."""
         unfinished = None if self.status == "finished" else "UNFINISHED: training was interrupted."
         return " ".join(filter(None, [self.model.caveat, unfinished])) or None
 
