@@ -12,14 +12,24 @@ jobs:
   linux:
     runs-on: ubuntu-latest
     timeout-minutes: 60
-    env:
-      PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
+      - name: Make room for PyPI's PyTorch, which is a CUDA build
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
       - run: bash .ci/run
+
+  binder:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: bash .ci/binder
 
   other-systems:
     strategy:
