@@ -6,6 +6,8 @@ The names below load on first use, so that `kgtutor --help` does not wait for Py
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from kgtutor.threads import share_cores
+
 if TYPE_CHECKING:
     from kgtutor.data import KnowledgeGraph, load
     from kgtutor.errors import KgtutorError
@@ -23,6 +25,8 @@ _HOMES = {
     "load_run": "runs",
     "train": "runs",
 }
+
+share_cores()
 
 
 def __getattr__(name: str) -> Any:
