@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import subprocess
 import sys
 from io import BytesIO
@@ -19,12 +20,20 @@ from typer.testing import CliRunner
 
 from kgtutor import KgtutorError
 from kgtutor.cli import app
+from kgtutor.course import editions
 from kgtutor.course import notebook as reader
 from kgtutor.course.assign import assign, decode, encode, notebook_of
 from kgtutor.course.exercise import load_exercises, solution_files
-from kgtutor.course.grading import Limits, files, grade, gradebook, supervisor, write_feedback
-from kgtutor.course.grading.slicing import needed_by
-from kgtutor.course.grading.statements import read_program
+from kgtutor.course.grading import (
+    Limits,
+    batch,
+    files,
+    grade,
+    gradebook,
+    supervisor,
+    write_feedback,
+)
+from kgtutor.course.grading.skipping import to_skip
 from kgtutor.course.grading.submissions import code_cells, collect
 from kgtutor.reference import dgl_missing
 
@@ -33,6 +42,9 @@ BASIC = "def basic_dura(hr, t):\n    return (hr**2 + t**2).sum(1)"
 WITH_POWER = N3.replace("1.5", "POWER")
 WITH_HELPER = "def n3(*squares):\n    return sum(map(cubes, squares))"
 CUBES = "def cubes(x):\n    return (x**1.5).sum(1)"
+HANDED_IN = Path(__file__).parent / "fixtures" / "submissions"
+WRONG = "def n3(h2, r2, t2):\n    return h2"
+OPENING = 'from kgtutor.course import check, start_chapter\nstart_chapter("dura")'
 BOTH = {"n3": 1, "basic_dura": 1}
 GUIDE = (Path(__file__).parent.parent / "docs" / "grading.md").read_text("utf-8")
 HOMEWORK = re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1]
@@ -58,6 +70,14 @@ def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def processes(monkeypatch):
+    """The job of each process that the grader starts."""
+    jobs, start = [], supervisor.one_process
+    monkeypatch.setattr(supervisor, "one_process", lambda *x: jobs.append(x[0]) or start(*x))
+    return jobs
+
+
 def save(name, content):
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -79,8 +99,8 @@ def kgtutor(*arguments):
 
 
 @pytest.mark.parametrize("chapter", solution_files())
-def test_a_solved_chapter_gets_full_marks_and_an_untouched_one_zero(chapter):
-    untouched = chapter_notebook(chapter) or pytest.skip("the chapter has no notebook")
+def test_a_solved_chapter_gets_full_marks_and_an_untouched_one_zero(chapter, processes):
+    untouched = chapter_notebook(chapter)
     solved = save("solved.ipynb", json.dumps(solved_notebook(chapter)))
     exercises = load_exercises(chapter)
     full, empty = grade([solved, untouched], seed=11)
@@ -91,56 +111,74 @@ def test_a_solved_chapter_gets_full_marks_and_an_untouched_one_zero(chapter):
     if in_dgl and not dgl_missing():
         assert grade(solved, points=in_dgl, limits=Limits(120))[0].score == len(in_dgl)
 
-    statements = read_program(code_cells(solved.read_bytes())).statements
-    for name in exercises:
-        for each in needed_by(name, statements):
-            assert "kgtutor" not in each.uses and "viz" not in each.line
+    for job in processes:
+        skipped = to_skip(job.cells, job.book, job.names)
+        ran = "\n".join(cell for index, cell in enumerate(job.cells) if index not in skipped)
+        assert not job.whole and not re.search(r"kgtutor\.(train|compare)\(|viz\.explore", ran)
+
+
+def test_honest_answers_that_pass_their_check_earn_their_point():
+    results = grade(HANDED_IN / "notebooks", points={"pairwise_distances": 1})
+    assert [each.score for each in results] == [1] * 10
 
 
 @pytest.mark.parametrize(
-    "cells",
+    ("cells", "status"),
     [
-        pytest.param([n3_that("return h2"), N3], id="redefined"),
-        pytest.param([N3, n3_that("raise NotImplementedError")], id="stub left below"),
-        pytest.param([N3, "def n3(:"], id="broken copy"),
-        pytest.param([WITH_HELPER, "check(n3)", "def cubes(x): 0", CUBES], id="helper moved down"),
-        pytest.param([CUBES, WITH_HELPER, "check(n3)", "cubes = 3"], id="helper's name reused"),
-        pytest.param(["POWER = 1.5", WITH_POWER, "check(n3)", "POWER = 9"], id="name reused"),
-        pytest.param(["POWER = 9", WITH_POWER, "POWER = 1.5"], id="constant corrected"),
-        pytest.param(["POWER = math.sqrt(2.25)", WITH_POWER, "import math"], id="import moved"),
-        pytest.param(
-            ["a = {}\nb = []\nb.append(1)\na[0] = b[0]\nPOWER = a[0]\nPOWER += .5", WITH_POWER],
-            id="changes",
+        ([N3, "check(n3)", WRONG, "check(n3)"], "failed"),
+        ([N3, "check(n3)", WRONG], "passed"),
+        ([WRONG, "check(n3)", N3], "passed"),
+        ([WRONG, "check(n3)", n3_that("raise NotImplementedError")], "failed"),
+        ([WITH_HELPER, "check(n3)", CUBES], "failed"),
+        ([N3, "def n3(:"], "passed"),
+        (["n3 = lambda *x: sum(each**1.5 for each in x).sum(1)", "check(n3)"], "passed"),
+        (
+            [f"%matplotlib inline\n!ls\nn3?\n{N3}\n%timeit -n1 -r1 n3", "%%capture\ncheck(n3)"],
+            "passed",
         ),
-        pytest.param(
-            ["try:\n  import absent\nexcept ImportError:\n  POWER = 1.5", WITH_POWER], id="try"
-        ),
-        pytest.param(["from math import *\nPOWER = sqrt(2.25)", WITH_POWER], id="star"),
-        pytest.param([f"%matplotlib inline\n!ls\nn3?\n{N3}\n%timeit n3"], id="magics"),
-        pytest.param([f"%%time\n{N3}", "%%bash\nn3 = 1"], id="cell magics"),
-        pytest.param([f"def other(:\n  1\n{N3}\nx = ("], id="syntax errors beside it"),
-        pytest.param(["while True: pass", "input()", "exit()", "\0", N3], id="unrelated cells"),
-        pytest.param(
-            [f"%%writefile mine.py\n{CUBES}", "from mine import *", WITH_HELPER], id="file"
-        ),
-        pytest.param([N3.replace("\n", "\r\n").replace("return", "print('é'); return")], id="CRLF"),
-        pytest.param(["n3 = lambda *x: sum(each**1.5 for each in x).sum(1)"], id="lambda"),
-        pytest.param(
-            ["import functools", f"@functools.cache\n{CUBES}", WITH_HELPER], id="decorator"
-        ),
-        pytest.param(
-            [
-                "import sys, matplotlib.pyplot\nfrom kgtutor import viz\nviz.use_style()",
-                "from kgtutor.course import check",
-                N3.replace("return", "assert not {'matplotlib', 'dgl'} & {*sys.modules}; return"),
-                "check(n3)",
-            ],
-            id="no figures",
+        (["import asyncio\nPOWER = await asyncio.sleep(0, 1.5)", WITH_POWER], "passed"),
+        (["input()", "exit()", "\0", "import sys; sys.exit()", "%debug", N3], "passed"),
+        ([N3.replace("\n", "\r\n").replace("return", "print('é'); return")], "passed"),
+        (
+            ["import kgtutor\nPOWER = 1.5 * bool(kgtutor.train('cp', epochs=1))", WITH_POWER],
+            "passed",
         ),
     ],
 )
-def test_it_finds_the_answer_and_what_it_needs(cells):
-    assert marks(*cells, points={"n3": 1})["n3"].status == "passed"
+def test_the_last_check_counts_unless_an_unchecked_answer_does_better(cells, status):
+    assert statuses(OPENING, *cells, points={"n3": 1}) == [status]
+
+
+def test_a_statement_that_hangs_or_crashes_is_left_out_and_noted():
+    path = save("ada.ipynb", ipynb(OPENING, f"{N3}\nwhile 1: 0", "import os; os._exit(1)", BASIC))
+    (result,) = grade(path, points=BOTH | {"dura": 1}, limits=Limits(seconds=3))
+    assert result.score == 2 and "cell 2: timed out. Code cell 3: crashed" in result.notes
+
+
+def test_an_experiment_runs_only_if_an_answer_needs_it(monkeypatch, tmp_path, processes):
+    monkeypatch.setattr(batch, "is_the_books", lambda cell: cell.startswith("# book"))
+    trace = tmp_path / "ran"
+    experiments = [
+        "# book\nPOWER = 1.5",
+        f"# book\nopen({str(trace)!r}, 'w').close()\nopen('power', 'w').write('1.5')",
+    ]
+    assert statuses(*experiments, WITH_POWER, WRONG.replace("n3", "basic_dura"))[0] == "passed"
+    assert len(processes) == 1 and not trace.exists()
+    for power in ("eval('POW' + 'ER')", "float(open('power').read())", "globals().get('POWER')"):
+        assert statuses(*experiments, N3.replace("1.5", power))[0] == "passed"
+
+
+def test_the_cells_of_a_released_chapter_are_known_as_the_books():
+    released = 'world = kgtutor.load("world")\r\n\r\nworld  '
+    assert editions.fingerprint(released) in editions.RELEASED.read_text()
+    assert editions.is_the_books(released) and not editions.is_the_books(f"{released}, 1")
+
+
+def test_a_student_s_installs_do_not_run(tmp_path):
+    trace = tmp_path / "ran"
+    cells = f"!echo > {trace} && echo pip install x", "!echo POWER = 1.5 > made.py"
+    assert statuses(*cells, "from made import POWER", WITH_POWER)[0] == "passed"
+    assert not trace.exists()
 
 
 @pytest.mark.parametrize(
@@ -150,11 +188,10 @@ def test_it_finds_the_answer_and_what_it_needs(cells):
         (n3_that("raise SystemExit"), "failed", "SystemExit"),
         (n3_that("return input()"), "failed", "EOFError"),
         (n3_that("return n3(h2, r2, t2)"), "failed", "RecursionError"),
-        (n3_that("return (h2"), "syntax error", "never closed"),
+        (n3_that("return (h2"), "syntax error", "at `return (h2`"),
         (n3_that("return (h2**3 + r2**3 + t2**3).sum(1)"), "failed", "sixth powers"),
-        (f"def cubes(:\n{WITH_HELPER}", "failed", "`cubes` has a syntax error"),
-        (f"from absent import POWER\n{WITH_POWER}", "failed", "No module named 'absent'"),
-        (f"import kgtutor\nPOWER = kgtutor.train('cp', 0)\n{WITH_POWER}", "failed", "trains no"),
+        (WITH_HELPER, "failed", "'cubes' is not defined"),
+        (f"from absent import POWER\n{WITH_POWER}", "missing", "No module named 'absent'"),
         ("", "missing", "no function"),
     ],
 )
@@ -174,12 +211,16 @@ def test_an_endless_loop_is_ended_with_the_processes_that_it_started(tmp_path):
 
 
 def test_memory_is_limited():
-    hog = n3_that("import time; held = b'x' * 700_000_000; time.sleep(30)")
-    assert statuses(hog, BASIC, limits=Limits(megabytes=700)) == ["out of memory", "passed"]
+    hog = n3_that("import time; held = b'x' * 900_000_000; time.sleep(30)")
+    assert statuses(hog, BASIC, limits=Limits(megabytes=900)) == ["out of memory", "passed"]
 
 
-def test_it_works_without_a_fork_server_as_on_windows(monkeypatch):
-    monkeypatch.setattr(supervisor, "START_METHOD", "spawn")
+def test_it_works_without_forking_as_on_macos_and_windows(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "darwin")
+        method = runpy.run_path(supervisor.__file__)["START_METHOD"]
+    assert method == "spawn"
+    monkeypatch.setattr(supervisor, "START_METHOD", method)
     assert statuses(N3, BASIC) == ["passed", "passed"]
 
 
@@ -189,12 +230,6 @@ def test_it_works_without_a_fork_server_as_on_windows(monkeypatch):
         ("n3", "from kgtutor.models.dura import n3"),
         ("n3", "from kgtutor.models.dura import n3 as f\ndef n3(*x): return f(*x)"),
         ("n3", "from kgtutor.models import dura\ndef n3(*x): return vars(dura)['n' + '3'](*x)"),
-        (
-            "growth_of_score",
-            "from kgtutor.course.exercise import load_exercises\n"
-            "value = load_exercises('dura')['growth_of_score'].solution()\n"
-            "def growth_of_score(): return value",
-        ),
     ],
 )
 def test_calling_the_ready_made_answer_earns_nothing(name, cell):
@@ -215,7 +250,7 @@ def test_redefining_check_and_stored_outputs_earn_nothing():
 
 
 def test_the_seed_is_new_and_repeats_a_mark():
-    path = save("ada.ipynb", ipynb(N3.replace(".sum(1)", ".sum(1) * (len(h2) == 1)")))
+    path = save("ada.ipynb", ipynb(N3.replace(".sum(1)", ".sum(1) * (len(h2) < 7)")))
     first, second = (grade(path, points={"n3": 1})[0] for _ in range(2))
     assert first.marks["n3"].details != second.marks["n3"].details
     assert grade(path, points={"n3": 1}, seed=first.seed)[0].marks == first.marks
@@ -251,7 +286,7 @@ def test_moodle_and_canvas_exports_name_each_student():
         "turingalan_LATE_1912_90213_work.zip": zipped({"07_dura.IPYNB": work}),
     }
     found = collect([save("m.zip", zipped(moodle)), save("cs_224_2027_a.zip", zipped(canvas))])
-    assert [(x.student, x.student_id, x.late, x.status, *x.modules) for x in found] == [
+    assert [(x.student, x.student_id, x.late, x.status, *x.beside) for x in found] == [
         ("Zoë O'Neil", "11", False, "graded"),
         ("李 明", "12", False, "graded"),
         ("李 明", "13", False, "graded"),
@@ -261,6 +296,92 @@ def test_moodle_and_canvas_exports_name_each_student():
         ("Max Ernst", "14", False, "no notebook"),
     ]
     assert all(each.cells == [N3] for each in found[:-1]) and "One of 2" in found[3].notes[0]
+
+
+def rows(path, *columns):
+    table = gradebook(grade(path, "dura", points={"growth_of_score": 1}))
+    return sorted(table[["student_id", "score", "status", *columns]].to_numpy().tolist())
+
+
+def test_a_canvas_quiz_gives_each_student_their_own_helper():
+    assert rows(HANDED_IN / "canvas_quiz.zip", "student") == [
+        ["101", 1, "graded", "aaronsann"],
+        ["102", 0, "graded", "zimmerzed"],
+        ["103", 0, "no notebook", "millermo"],
+    ]
+
+
+def test_anonymous_resubmitted_and_renamed_files_are_read():
+    assert rows(HANDED_IN / "canvas_other.zip", "late", "notes") == [
+        ["104", 1, "graded", "", ""],
+        ["105", 1, "graded", "", ""],
+        ["106", 1, "graded", "", ""],
+        ["Ab3xY", 1, "graded", "late", ""],
+        ["Qq7Zk", 0, "no notebook", "", "No .ipynb file was handed in, only answers.pdf."],
+    ]
+
+
+LAYOUTS = [
+    "{name}_{id}_assignsubmission_file/{file}",
+    "{name}_{id}_assignsubmission_file_{file}",
+    "{name}_{id}_9{id}_{file}",
+    "{name}_LATE_{id}_9{id}_{file}",
+    "LATE_{id}_9{id}_{file}",
+    "{name}{id}_question_5550_9{id}_{file}",
+    "{name}_{id}_question_5550_9{id}_{file}",
+    "anon_Ab{id}_9{id}_{file}",
+    "{name}/{file}",
+    "{name}_{file}",
+]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_notebook_gets_its_student_s_files_and_no_other_s(layout, packed):
+    students = {"ada": 101, "adam": 102, "ada_b": 103}
+    entries = {
+        layout.format(name=name, id=number, file=file).replace("_.", "."): content
+        for name, number in students.items()
+        for file, content in [
+            (".ipynb" if layout == "{name}_{file}" else "07.ipynb", ipynb(name)),
+            ("helper.py", name),
+            ("run_1_100_loss.csv", name),
+            ("data.zip", zipped({name: ""})),
+        ]
+    }
+    for name, content in entries.items():
+        save(f"class/{name}", content)
+    found = collect([save("class.zip", zipped(entries)) if packed else Path("class")])
+    assert len(found) == 3
+    for each in found:
+        (name,), (contents, _) = each.cells, each.read_files()
+        archive = contents.pop(next(key for key in contents if key.endswith("data.zip")))
+        assert ZipFile(BytesIO(archive)).namelist() == [name]
+        assert [*contents.values()] == [name.encode()] * 2
+
+
+def test_data_beside_a_notebook_can_be_read_but_not_another_student_s_folder():
+    reads = "import os\nassert not os.path.exists('bob')\nPOWER = float(open('data/p.txt').read())"
+    save("class/ada.ipynb", ipynb(reads, WITH_POWER)), save("class/data/p.txt", "1.5")
+    save("class/bob/07.ipynb", ipynb(N3)), save("class/bob/helper.py", "")
+    for path in ("class", "class/ada.ipynb"):
+        assert grade(path, points={"n3": 1})[0].score == 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "note"),
+    [
+        ([WITH_POWER], "n3: NameError: name 'POWER'"),
+        (["from mine import POWER", WITH_POWER], "No module named 'mine'"),
+        ([N3.replace("1.5", "float(open('p.txt').read())")], "p.txt"),
+        ([n3_that("raise NotImplementedError"), f"open('p.txt')\n{N3}"], "p.txt"),
+        (["def cubes(:", WITH_HELPER], "SyntaxError"),
+        ([BASIC], "n3: missing"),
+    ],
+)
+def test_a_zero_from_a_missing_file_or_name_has_a_note(cells, note):
+    (result,) = grade(save("ada.ipynb", ipynb(*cells)), "dura", points={"n3": 1})
+    assert result.score == 0 and note in gradebook([result])["notes"][0]
 
 
 def test_bad_files_get_a_row_and_never_stop_the_batch(monkeypatch):
@@ -317,7 +438,10 @@ def test_the_command_writes_a_gradebook_and_never_overwrites_unasked():
     assert "ada: 3.5 out of 3.5" in Path("g-feedback", table["feedback"][0]).read_text("utf-8")
     save("g.csv", "edited")
     assert kgtutor(*command).exit_code == 1 and Path("g.csv").read_text() == "edited"
+    Path("class/bob.ipynb").rename("class/eve.ipynb"), save("g-feedback/feedback-mine.html", "")
     assert kgtutor(*command, "--overwrite").exit_code == 0
+    pages = {path.stem.removeprefix("feedback-") for path in Path("g-feedback").iterdir()}
+    assert pages == {"ada", "eve", "mine"}
     assert "n3: passed" in kgtutor("grade", "class/ada.ipynb", "--core").output
 
 
@@ -356,6 +480,11 @@ def test_the_guide_s_private_exercise_is_handed_out_and_graded():
     handout = Path("homework.ipynb").read_text()
     nbformat.validate(nbformat.reads(handout, 4))
     assert not re.search(r"<=|mean|randint|mask", handout)
+    cells = nbformat.reads(handout, 4).cells
+    folded = [
+        cell.source for cell in cells if cell.metadata.get("jupyter", {}).get("source_hidden")
+    ]
+    assert folded == [cell.source for cell in cells if "start_assignment(" in cell.source] != []
 
     answers = {
         "right": "return (ranks <= k).sum() / len(ranks)",

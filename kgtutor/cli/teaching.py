@@ -46,7 +46,7 @@ def grade(
     ] = "",
     core: Annotated[bool, Option("--core", help="Only the core exercises count.")] = False,
     seed: Annotated[int | None, Option(help="Repeat an earlier run; by default a new one.")] = None,
-    timeout: Annotated[float, Option(help="Seconds for each exercise.")] = 20,
+    timeout: Annotated[float, Option(help="Seconds for each check or statement.")] = 20,
     memory: Annotated[float, Option(help="Megabytes for each notebook.")] = 2000,
     overwrite: Overwrite = False,
 ) -> None:

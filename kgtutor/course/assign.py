@@ -22,9 +22,11 @@ from kgtutor.reference import dgl_missing
 LOOP_SIZES = (4, 40)  # the inputs on which the checker looks for a loop
 COLLECTIONS = {"tuple": tuple, "list": list, "set": set}
 INSTRUCTIONS = (
-    "Run the first cell, then complete each function, keeping its name and parameters. `check` "
-    "tries the public cases. Your work is graded on other cases too."
+    "Run the first two cells, then complete each function, keeping its name and parameters. "
+    "`check` tries the public cases. Your work is graded on other cases too."
 )
+CASES_HEADING = "# @title The public cases. Run this cell; you need not read it."
+FOLDED = {"jupyter": {"source_hidden": True}, "cellView": "form"}  # in JupyterLab, and on Colab
 
 
 def load_checked(file: Path) -> dict[str, Exercise]:
@@ -115,7 +117,7 @@ def public_exercise(
 
 
 def start_assignment(public_cases: str) -> None:
-    """The first cell of a handout calls this, so that `check` knows the public cases."""
+    """A handout calls this first, so that `check` knows the public cases."""
     from kgtutor.course.notebook import open_exercises
 
     open_exercises(public_exercises(public_cases))
@@ -208,11 +210,12 @@ def assign(file: str | Path, out: str | Path, overwrite: bool = False) -> list[s
                 notes.append(f"Every case of {name} is public; add a random_case to grade with.")
         cells += [("markdown", "\n\n".join(filter(None, text))), ("code", code)]
     title = ast.get_docstring(ast.parse(file.read_bytes())) or file.stem
-    setup = "\n".join(dict.fromkeys(imports)) + (
-        "\n\nfrom kgtutor.course import check\nfrom kgtutor.course.assign import start_assignment"
-        f"\n\nstart_assignment({json.dumps(published, separators=(',', ':'))!r})"
+    cases = (
+        f"{CASES_HEADING}\nfrom kgtutor.course.assign import start_assignment\n\n"
+        f"start_assignment({json.dumps(published, separators=(',', ':'))!r})"
     )
-    opening = [("markdown", f"# {title}\n\n{INSTRUCTIONS}"), ("code", setup)]
+    setup = "\n".join(["from kgtutor.course import check", *dict.fromkeys(imports)])
+    opening = [("markdown", f"# {title}\n\n{INSTRUCTIONS}"), ("code", setup), ("code", cases)]
     write_atomically(out, notebook_of([*opening, *cells]))
     return notes
 
@@ -221,7 +224,8 @@ def notebook_of(cells: list[tuple[str, str]]) -> bytes:
     unrun: dict[str, Any] = {"execution_count": None, "outputs": []}
     notebook = {
         "cells": [
-            {"cell_type": kind, "id": f"cell-{number}", "metadata": {}, "source": source}
+            {"cell_type": kind, "id": f"cell-{number}", "source": source}
+            | {"metadata": FOLDED if source.startswith(CASES_HEADING) else {}}
             | (unrun if kind == "code" else {})
             for number, (kind, source) in enumerate(cells)
         ],

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from kgtutor.course.editions import is_the_books
 from kgtutor.course.grading.marks import Result
 from kgtutor.course.grading.scheme import Checks, Scheme, make_scheme, recognise
 from kgtutor.course.grading.submissions import Submission, collect
@@ -16,6 +17,8 @@ from kgtutor.course.grading.worker import Job
 from kgtutor.errors import KgtutorError
 
 REDEFINES_CHECK = re.compile(r"^(def +check *\(|check *=[^=])", re.MULTILINE)
+LACKING = re.compile(r"\b(Name|Import|ModuleNotFound|FileNotFound)Error: .*")
+MOST_CAUSES = 5
 
 
 def grade(
@@ -65,11 +68,20 @@ def grade_one(submission: Submission, scheme: Scheme, seed: int, limits: Limits)
     if submission.status != "graded":
         return Result(submission, scheme, seed, {})
     if any(map(REDEFINES_CHECK.search, submission.cells)):
-        submission.notes.append("The notebook redefines `check`, which the grader never uses.")
+        submission.notes.append("The notebook redefines `check`, which earns nothing.")
     if scheme.checks.public:
         submission.status = "public cases only"
     # The instructor's file may lie in the same folder as the notebooks.
     secret = scheme.checks.file.read_bytes() if scheme.checks.file else None
-    modules = {name: code for name, code in submission.modules.items() if code != secret}
-    job = Job(submission.cells, modules, scheme.checks, list(scheme.points), seed)
-    return Result(submission, scheme, seed, run_job(job, limits))
+    files, left_out = submission.read_files()
+    files = {name: content for name, content in files.items() if content != secret}
+    book = {index for index, cell in enumerate(submission.cells) if is_the_books(cell)}
+    job = Job(submission.cells, book, scheme.checks, list(scheme.points), seed)
+    marks, errors = run_job(job, files, limits)
+    if lost := {name: mark for name, mark in marks.items() if mark.status != "passed"}:
+        lacks = [
+            f"{name}: {x[0]}" for name, mark in lost.items() if (x := LACKING.search(mark.message))
+        ]
+        first = sorted(errors, key=lambda error: not LACKING.search(error))[:MOST_CAUSES]
+        submission.notes += [*lacks, *first, *left_out]
+    return Result(submission, scheme, seed, marks)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -15,7 +15,7 @@ from kgtutor.errors import KgtutorError
 MB = 2**20
 LARGEST_FILE = 100 * MB
 ZIP_LIMITS = [(10_000, 4096 * MB), (200, 200 * MB)]  # files and bytes: a class's zip, a student's
-WANTED = (".ipynb", ".py", ".zip")
+WORK = re.compile(r"(?i)\.(ipynb|zip)\b")
 CLUTTER = re.compile(r"(^|/)(__MACOSX|__pycache__|site-packages|\.(?!\.?/)[^/]*)(/|$)")
 
 
@@ -23,12 +23,11 @@ class Refused(KgtutorError):
     """A file that could do harm if it were read."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class File:
-    """It can be read only until the next file is listed."""
-
     path: PurePosixPath  # a zip counts as a folder
     source: Callable[[], IO[bytes]] | Exception
+    size: int = 0
 
     @property
     def suffix(self) -> str:
@@ -45,43 +44,65 @@ class File:
 
 
 def on_disk(path: Path) -> File:
-    return File(PurePosixPath(path.as_posix()), lambda: path.open("rb"))
+    return File(PurePosixPath(path.as_posix()), lambda: path.open("rb"), path.stat().st_size)
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Its files, the nearest first, without following a link to another folder."""
+    folders = [folder]
+    for each in folders:
+        with suppress(OSError):
+            entries = sorted(x for x in each.iterdir() if not CLUTTER.search(x.name))
+            folders += [x for x in entries if x.is_dir() and not x.is_symlink()]
+            yield from (x for x in entries if x.is_file())
 
 
 def files_in(path: Path) -> Iterator[File]:
-    if path.is_dir():
-        for each in sorted(path.rglob("*")):
-            if each.is_file() and not CLUTTER.search(each.relative_to(path).as_posix()):
-                yield from files_in(each)
-    elif path.suffix.lower() == ".zip":
-        yield from members(on_disk(path), path)
-    else:
-        yield on_disk(path)
+    for each in sorted(walk(path)) if path.is_dir() else [path]:
+        file = on_disk(each)
+        yield from members(file, each) if file.suffix == ".zip" else [file]
+
+
+@lru_cache(maxsize=4)
+def opened(archive: File) -> ZipFile:
+    return ZipFile(BytesIO(archive.read()))
 
 
 def members(archive: File, path: Path | None = None) -> Iterator[File]:
-    """The files of a zip on disk at `path`, or of a student's own zip within that one."""
+    """The files of a zip on disk at `path`, or of a student's own zip within that one.
+
+    A zip that holds no notebook is somebody's data, and stays whole.
+    """
+
+    def source(entry: ZipInfo) -> IO[bytes]:
+        if not path:
+            return opened(archive).open(entry)
+        with ZipFile(path) as outer:
+            return outer.open(entry)
+
     try:
-        opened = ZipFile(path or BytesIO(archive.read()))
-        entries = [(name_of(each), each) for each in opened.infolist() if not each.is_dir()]
+        with ZipFile(path or BytesIO(archive.read())) as listing:
+            entries = [(name_of(each), each) for each in listing.infolist() if not each.is_dir()]
         entries = [(name, each) for name, each in entries if not CLUTTER.search(name)]
-        sizes = [each.file_size for name, each in entries if name.lower().endswith(WANTED)]
+        if not any(WORK.search(name) for name, _ in entries):
+            yield archive
+            return
+        sizes = [min(x.file_size, LARGEST_FILE) for name, x in entries if WORK.search(name)]
         most_files, most_bytes = ZIP_LIMITS[path is None]
-        if len(sizes) > most_files or sum(min(each, LARGEST_FILE) for each in sizes) > most_bytes:
+        if len(sizes) > most_files or sum(sizes) > most_bytes:
             raise Refused(f"The zip holds over {most_files:,} files or {most_bytes // MB:,} MB.")
     except Exception as error:  # a damaged zip can raise almost anything
         yield File(archive.path, error)
         return
-    with opened:
-        for name, entry in sorted(entries, key=lambda pair: pair[0]):
-            where = PurePosixPath(f"{archive.path}/{name}")
-            file = File(where, objection(name, entry) or partial(opened.open, entry))
-            if file.suffix != ".zip":
-                yield file
-            elif path:
-                yield from members(file)
-            else:
-                yield File(where, Refused("Zips are nested too deeply."))
+    for name, entry in sorted(entries, key=lambda pair: pair[0]):
+        where = PurePosixPath(f"{archive.path}/{name}")
+        file = File(where, objection(name, entry) or partial(source, entry), entry.file_size)
+        if file.suffix != ".zip":
+            yield file
+        elif path:
+            yield from members(file)
+        else:
+            yield File(where, Refused("Zips are nested too deeply."))
 
 
 def name_of(entry: ZipInfo) -> str:

@@ -131,6 +131,10 @@ def require_free(folder: Path, overwrite: bool) -> None:
 
 
 def write_feedback(results: Sequence[Result], folder: str | Path, overwrite: bool = False) -> None:
+    """Write a page for each result. With `overwrite`, an earlier batch's pages are removed."""
     require_free(Path(folder), overwrite)
+    for page in Path(folder).glob("feedback*.html"):
+        if page.read_bytes().startswith(PAGE.partition("{student}")[0].encode()):  # and so ours
+            page.unlink()
     for result, name in zip(results, page_names(results), strict=True):
         write_atomically(Path(folder, name), feedback_page(result).encode())

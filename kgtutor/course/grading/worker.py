@@ -1,4 +1,4 @@
-"""The process that runs one student's code, and reports a mark at a time."""
+"""The process that runs one notebook, and tells its supervisor each step before taking it."""
 
 import json
 import os
@@ -7,151 +7,156 @@ import re
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from multiprocessing import parent_process
 from multiprocessing.connection import Connection
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
 
-import kgtutor.runs
-from kgtutor.course.checker import judge
-from kgtutor.course.exercise import Exercise
-from kgtutor.course.grading.borrowing import is_borrowed, ready_made_calls, watching
+from kgtutor.course import notebook
+from kgtutor.course.borrowing import BORROWED, is_borrowed
+from kgtutor.course.checker import Verdict, judge
+from kgtutor.course.exercise import Exercise, Function
 from kgtutor.course.grading.marks import Mark
 from kgtutor.course.grading.scheme import Checks
-from kgtutor.course.grading.slicing import needed_by
-from kgtutor.course.grading.statements import Program, Statement, read_program
+from kgtutor.course.grading.shell import start_shell
+from kgtutor.course.grading.skipping import Namespace, to_skip
 
 LONGEST_TEXT = 2000
-WRITEFILE = re.compile(r"\s*%%writefile +(\w+\.py) *\n")
-# These only display things, and importing them would load the figures.
-SILENCED = {"check", "claim", "hint", "progress", "show_source", "solution", "start_chapter"}
+ENVIRONMENT = {
+    "MPLBACKEND": "agg",
+    "DGLBACKEND": "pytorch",
+    "PYTHONBREAKPOINT": "0",
+    "PIP_DRY_RUN": "1",  # however pip is reached
+    "KGTUTOR_STRICT": "",
+}
+
+Step = tuple[int, int, str]  # a cell's index, a statement's number, and any exercise being judged
 
 
 @dataclass(frozen=True)
 class Job:
     cells: list[str]
-    modules: dict[str, bytes]
+    book: set[int]  # the cells that are the book's own, unchanged
     checks: Checks
     names: list[str]
     seed: int
+    whole: bool = False  # run even the experiments that nothing seems to need
+    stopped: dict[Step, Mark] = field(default_factory=dict)  # these ended an earlier process
 
 
-class Silent:
-    """Stands in for the notebook's display functions and magics."""
+class Sitting:
+    """One pass through a notebook, in which `check` has the instructor's cases and seed."""
 
-    def __call__(self, *arguments: Any, **options: Any) -> "Silent":
-        return self
+    def __init__(self, job: Job, pipe: Connection) -> None:
+        self.job, self.pipe = job, pipe
+        self.exercises = job.checks.load()
+        self.namespace = Namespace(self.start_again)
+        self.cell = self.statement = 0
+        self.checked: dict[str, tuple[Function, Mark]] = {}  # each exercise's last check
+        self.errors: dict[int, BaseException] = {}
 
-    def __getattr__(self, name: str) -> "Silent":
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self
+    def send(self, **message: Any) -> None:
+        self.pipe.send_bytes(json.dumps(message).encode())
+        self.pipe.recv_bytes()  # never run ahead, or the wrong step would be blamed
 
+    def start_again(self) -> NoReturn:
+        self.send(whole=True)
+        wait_for_the_end()
 
-def work(job: Job, folder: str, pipe: Connection) -> None:
-    watchdog = threading.Thread(target=end_with_parent, daemon=True)
-    watchdog.start()
-    exercises = job.checks.load()
-    settle_in(job, folder)
-    pipe.send_bytes(b"{}")  # ready: from here on, whatever goes wrong is the submission's doing
-    program = read_program(job.cells)
-    for name in job.names:
+    def begin(self, name: str = "") -> Mark | None:
+        """Announce a step. Returns what became of it, if it must not be taken again."""
+        self.send(step=(step := (self.cell, self.statement, name)))
+        return self.job.stopped.get(step)
+
+    def may_run(self) -> bool:
+        self.statement += 1
+        return not self.begin()
+
+    def run(self, home: str) -> None:
+        job, shell = self.job, start_shell(self.namespace, self.may_run, home)
+        vars(notebook).update(judge=self.check)
+        self.begin()
+        skipped = {} if job.whole else to_skip(job.cells, job.book, job.names)
+        for self.cell, source in enumerate(job.cells):
+            self.statement = 0
+            if self.cell in skipped:
+                self.namespace.hide(skipped[self.cell])
+            elif not self.begin():
+                result = shell.run_cell(source, store_history=True)
+                if error := result.error_before_exec or result.error_in_exec:
+                    self.errors[self.cell] = error
+        self.cell = len(job.cells)
+        marks = {name: self.final_mark(name) for name in job.names}
+        errors = [f"Code cell {index + 1} raised {told(x)}." for index, x in self.errors.items()]
+        reports = " ".join([*errors, *(mark.message for mark in marks.values())])
+        lacked = {*re.findall(r"NameError: name '(\w+)'", reports)} & self.namespace.hidden
+        if skipped and (lacked or "FileNotFoundError" in reports):  # an experiment may write it
+            self.start_again()
+        self.send(marks={name: asdict(x) for name, x in marks.items()}, errors=errors)
+
+    def check(self, exercise: Exercise, answer: Function) -> Verdict:
+        if exercise.name in self.job.names:
+            self.checked[exercise.name] = answer, self.mark(exercise.name, answer)
+            self.begin()
+        return Verdict("not attempted")  # nobody reads the notebook's own output
+
+    def mark(self, name: str, answer: Function) -> Mark:
+        if stopped := self.begin(name):
+            return stopped
         try:
-            result = mark(exercises[name], program, job.seed)
-        except BaseException as error:  # such as exit()
-            result = Mark("failed", f"Your code stopped with {type(error).__name__}: {error}")
-        details = {key: value[:LONGEST_TEXT] for key, value in result.details.items()}
-        result = Mark(result.status, result.message[:LONGEST_TEXT], details)
-        pipe.send_bytes(json.dumps(asdict(result)).encode())
-    watchdog.join()  # stay, so that the supervisor can find any process that the answers started
+            verdict = judge(self.exercises[name], answer, self.job.seed)
+            if verdict.status == "passed" and is_borrowed(self.exercises[name], answer):
+                return Mark("borrowed", BORROWED.format(name))
+        except BaseException as error:  # such as sys.exit()
+            return Mark("failed", f"Your code stopped with {told(error)}.")
+        details = {key: value[:LONGEST_TEXT] for key, value in verdict.details.items()}
+        return Mark(verdict.status, verdict.message[:LONGEST_TEXT], details)
+
+    def final_mark(self, name: str) -> Mark:
+        """The last check's, unless an answer that was never checked does better."""
+        missing = Mark("missing", f"The notebook defines no function `{name}`.")
+        checked, mark = self.checked.get(name, (None, missing))
+        with suppress(KeyError):
+            if mark.status != "passed" and (answer := self.namespace[name]) is not checked:
+                later = self.mark(name, answer) if callable(answer) else mark
+                mark = later if mark is missing or later.status != "not attempted" else mark
+        if mark.status in ("missing", "not attempted"):
+            for index, error in self.errors.items():
+                if re.search(rf"\bdef +{name}\b", self.job.cells[index]):
+                    status = "syntax error" if isinstance(error, SyntaxError) else mark.status
+                    mark = replace(mark, status=status, message=f"Its cell raised {told(error)}.")
+        return mark
 
 
-def end_with_parent() -> None:
-    if parent := parent_process():
-        parent.join()
-        os._exit(1)
+def told(error: BaseException) -> str:
+    line = (getattr(error, "text", None) or "").strip()
+    problem = f"{error.msg} at `{line}`" if isinstance(error, SyntaxError) else str(error)
+    return f"{type(error).__name__}: {problem[:300].rstrip('.')}"
 
 
-def settle_in(job: Job, folder: str) -> None:
-    """A scratch folder with the student's own modules; no terminal, windows or training."""
+def work(job: Job, folder: Path, pipe: Connection) -> None:
+    """`folder` holds the student's files. Its parent is scratch space too."""
+    threading.Thread(target=wait_for_the_end, daemon=True).start()
+    sitting = Sitting(job, pipe)
     os.chdir(folder)
-    sys.path.append(folder)
-    matches = filter(None, map(WRITEFILE.match, job.cells))
-    written = {each[1]: each.string[each.end() :].encode(errors="replace") for each in matches}
-    for name, content in (job.modules | written).items():
-        with suppress(OSError, UnicodeError):  # a name that this system does not allow
-            Path(name).write_bytes(content)
+    sys.path.append("")
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):
         os.dup2(nowhere, stream)
     sys.stdout = sys.stderr = os.fdopen(nowhere, "w", encoding="utf-8", errors="replace")
-    os.environ.update(MPLBACKEND="agg", DGLBACKEND="pytorch", PYTHONBREAKPOINT="0")
+    os.environ.update(ENVIRONMENT)
     torch.set_num_threads(1)
-    vars(kgtutor.runs).update(train=no_training, compare=no_training)
+    for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+        seed(job.seed)
+    sitting.run(home=str(folder.parent))
 
 
-def no_training(*arguments: Any, **settings: Any) -> NoReturn:
-    raise RuntimeError("the grader trains no models, so an answer cannot depend on one")
-
-
-def mark(exercise: Exercise, program: Program, seed: int) -> Mark:
-    name = exercise.name
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.default_generator.manual_seed(seed)
-    torch.set_default_dtype(torch.float32)  # whatever the previous answer did
-    statements = [each for each in program.statements if not is_silenced(each)]
-    needed = needed_by(name, statements)
-    with watching(exercise) as called:
-        namespace, errors = execute(needed)
-    used = {name}.union(*(each.uses | each.uses_later for each in needed))
-    broken = [program.broken[each] for each in sorted(used - set(namespace) & set(program.broken))]
-
-    if callable(answer := namespace.get(name)):
-        if is_borrowed(exercise, called | ready_made_calls(exercise, answer, seed), seed):
-            return Mark("borrowed", f"This calls the ready-made `{name}`. Write your own.")
-        verdict = judge(exercise, answer, seed)
-        if verdict.status == "not attempted":  # the attempt may be in a copy of the stub's cell
-            versions = [each for each in statements if getattr(each.node, "name", "") == name]
-            if len(versions) > 1:
-                statements.remove(versions[-1])
-                return mark(exercise, replace(program, statements=statements), seed)
-            if name in program.broken:
-                return Mark("syntax error", program.broken[name])
-        causes = [*broken, *errors] if verdict.status == "failed" else []
-        return Mark(verdict.status, " ".join([verdict.message, *causes]), verdict.details)
-    if name in program.broken:
-        return Mark("syntax error", program.broken[name])
-    return Mark("missing", " ".join([f"The notebook defines no function `{name}`.", *errors]))
-
-
-def is_silenced(statement: Statement) -> bool:
-    module = getattr(statement.node, "module", None) or ""
-    return module.startswith("kgtutor.course") and statement.sets <= SILENCED
-
-
-def execute(statements: list[Statement]) -> tuple[dict[str, Any], list[str]]:
-    """Run them in a fresh namespace. As in a notebook, an error does not stop the rest."""
-    module = sys.modules["__main__"] = ModuleType("__main__")
-    namespace = vars(module)
-    namespace.update(dict.fromkeys([*SILENCED, "display", "get_ipython"], Silent()))
-    errors: dict[Statement, BaseException] = {}
-    while statements:
-        for each in statements:
-            errors.pop(each, None)
-            try:
-                exec(each.code, namespace)
-            except BaseException as error:
-                errors[each] = error
-        # A moved cell may have come before what it needs.
-        early = [each for each in statements if isinstance(errors.get(each), NameError)]
-        statements = early if len(early) < len(statements) else []
-    return namespace, [
-        f"Before that, `{each.line}` raised {type(error).__name__}: {error}."
-        for each, error in errors.items()
-    ]
+def wait_for_the_end() -> NoReturn:
+    """The supervisor ends this process, which must not outlive it."""
+    if parent := parent_process():
+        parent.join()
+    os._exit(1)

@@ -2,9 +2,7 @@
 
 import inspect
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
@@ -13,10 +11,11 @@ from kgtutor.course.checker import run
 from kgtutor.course.exercise import Exercise, Function
 from kgtutor.paths import PACKAGE, book_folder
 
+BORROWED = "It calls the ready-made `{}`, so it earns no mark. Write your own."
 
-@contextmanager
-def watching(exercise: Exercise) -> Iterator[set[Path]]:
-    """Collects the file of each ready-made answer that runs, under whatever alias.
+
+def ready_made_calls(exercise: Exercise, function: Function) -> set[Path]:
+    """The file of each ready-made answer that `function` runs, under whatever alias.
 
     Code is known by its file and its own name, since each load of a file makes new code objects.
     """
@@ -31,36 +30,23 @@ def watching(exercise: Exercise) -> Iterator[set[Path]]:
             if any(file.is_relative_to(home.resolve()) for home in homes):
                 called.add(file)
 
-    previous = sys.getprofile()
-    threading.setprofile(profile)
-    sys.setprofile(profile)
-    try:
-        yield called
-    finally:
-        sys.setprofile(previous)
-        threading.setprofile(None)
-
-
-def ready_made_calls(exercise: Exercise, function: Function, seed: int) -> set[Path]:
-    cases = list(exercise.cases(seed))
-    called: set[Path] = set()
-
     def watched(*arguments: Any) -> Any:
-        with watching(exercise) as files:
-            try:
-                return function(*arguments)
-            finally:
-                called.update(files)
+        previous = sys.getprofile()
+        sys.setprofile(profile)
+        try:
+            return function(*arguments)
+        finally:
+            sys.setprofile(previous)
 
-    for case in cases:
+    for case in exercise.cases():
         with suppress(Exception):  # the checker explains errors
             run(exercise, watched, case)
     return called
 
 
-def is_borrowed(exercise: Exercise, called: set[Path], seed: int) -> bool:
+def is_borrowed(exercise: Exercise, answer: Function) -> bool:
     """A namesake that the solution itself builds on is fair to use."""
-    if not called:
+    if not (called := ready_made_calls(exercise, answer)):
         return False
     own = Path(inspect.unwrap(exercise.solution).__code__.co_filename).resolve()
-    return own in called or not called <= ready_made_calls(exercise, exercise.solution, seed)
+    return own in called or not called <= ready_made_calls(exercise, exercise.solution)
