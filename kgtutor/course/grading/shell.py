@@ -31,5 +31,5 @@ def start_shell(namespace: dict[str, Any], may_run: Callable[[], bool], home: st
     config = Config(HistoryManager={"enabled": False})
     shell = Shell.instance(config=config, user_ns=namespace, ipython_dir=home)
     shell.may_run = may_run
-    shell.display_formatter.format = lambda *value, **options: ({}, {})  # draw nothing
+    vars(shell.display_formatter)["format"] = lambda *value, **options: ({}, {})  # draw nothing
     return shell

@@ -78,7 +78,8 @@ class Family(set[psutil.Process]):
 
     def grow(self) -> None:
         with suppress(psutil.Error):
-            self.update([root := psutil.Process(self.pid), *root.children(recursive=True)])
+            root = psutil.Process(self.pid)
+            self.update([root, *root.children(recursive=True)])
 
     def megabytes(self) -> float:
         total = 0
