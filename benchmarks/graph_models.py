@@ -7,10 +7,10 @@ them equal in outputs and gradients.
 from itertools import cycle, islice
 
 import torch
+from kgtutor.models.convkb import ConvKB
 
 import kgtutor
 from kgtutor.models import build
-from kgtutor.models.convkb import ConvKB
 from kgtutor.reference import kbgat, lan, sacn
 from kgtutor.reference.graphs import edges_to_dgl
 

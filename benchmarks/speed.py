@@ -12,7 +12,7 @@ import graph_models
 import torch
 from harness import in_fresh_process, measure
 
-from kgtutor.models.kernels import has_native_bf16, inner_products
+from kgtutor.models.fast.kernels import has_native_bf16, inner_products
 from kgtutor.recipes.environment import environment
 
 ENTITIES, QUERIES, TEST_QUERIES = 14_541, 149_689, 22_850  # of FB15k-237; distinct queries

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from kgtutor.course import Exercise
-from kgtutor.models.dura import basic_dura, diagonal_dura, dura, n3
-from kgtutor.models.losses import frequency_weights
+from kgtutor.models.dura import basic_dura, diagonal_dura, dura, frequency_weights, n3
 from kgtutor.models.scoring import squared_moduli
 
 

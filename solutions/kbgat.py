@@ -8,8 +8,8 @@ from torch import Tensor
 
 from kgtutor.course import Exercise
 from kgtutor.data import KnowledgeGraph, KnownAnswers, Names
-from kgtutor.models.convkb import convkb_score
 from kgtutor.models.graph_ops import segment_softmax, segment_sum
+from kgtutor.models.kbgat import convkb_score
 from kgtutor.models.losses import margin_loss
 
 

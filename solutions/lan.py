@@ -6,9 +6,8 @@ from torch import Tensor
 
 from kgtutor.course import Exercise
 from kgtutor.evaluation.classification import best_threshold
-from kgtutor.models.aggregators import project
 from kgtutor.models.graph_ops import segment_softmax, segment_sum
-from kgtutor.models.logic import code_logic_weights, redundancies, rule_confidences
+from kgtutor.models.lan import code_logic_weights, project, redundancies, rule_confidences
 from kgtutor.models.losses import margin_loss
 from kgtutor.reference import import_dgl
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from kgtutor.cli import app
 from kgtutor.course import doctor
 from kgtutor.models import PRESETS, Scorer
-from kgtutor.models.embeddings import Embeddings
+from kgtutor.models.composed import Composed
 
 
 def kgtutor_doctor(device):
@@ -23,14 +23,14 @@ def test_it_prints_versions_and_passes_every_model(device):
 
 
 def test_wrong_arithmetic_fails_and_the_other_checks_still_run(monkeypatch):
-    honest = Embeddings.scorer
+    honest = Composed.scorer
 
     def sloppy(model, facts=None):
         candidates = honest(model, facts).candidates
         single = next(model.parameters()).dtype == torch.float32
         return Scorer(lambda *query: candidates(*query) * (1.05 if single else 1))
 
-    monkeypatch.setattr(Embeddings, "scorer", sloppy)
+    monkeypatch.setattr(Composed, "scorer", sloppy)
     monkeypatch.setattr(doctor, "PRESETS", ["cp", "frequency"])
     result = kgtutor_doctor("cpu")
     assert result.exit_code == 1 and "failed on cpu: cp." in result.output

@@ -6,8 +6,9 @@ import torch.nn.functional as F
 from toys import train
 
 from kgtutor.data import inductive_split, with_reciprocals
-from kgtutor.models import build, dura, kernels, losses
-from kgtutor.models.scoring import SCORING_FUNCTIONS
+from kgtutor.models import build, losses
+from kgtutor.models.fast import kernels
+from kgtutor.models.parts import SCORINGS
 
 
 def as_complex(vectors):
@@ -18,7 +19,7 @@ def literal_objective(model, triples):
     """One triple at a time, with every relation as a full matrix of complex numbers."""
     settings = model.settings
     convert = as_complex if settings.scoring == "complex" else lambda x: x + 0j
-    heads, tails = map(convert, model.tables())
+    heads, tails = map(convert, model.encode()[:2])
     matrices = convert(model.relations)
     matrices = matrices if settings.scoring == "rescal" else matrices.diag_embed()
     counts = triples[:, 0].bincount()
@@ -44,7 +45,8 @@ def test_the_objective_and_its_gradient_are_the_papers(small, name, regularizer)
     if (name, regularizer) == ("rescal", "n3"):
         pytest.skip("N3 needs diagonal relations")
     graph = small.replace(train=small.train[::4])
-    settings = {"reg_weight": 0.3, "lambda1": 0.5, "lambda2": 1.5, "weighted": name != "cp"}
+    settings = {"weighted": name != "cp"} | ({} if regularizer == "none" else {"reg_weight": 0.3})
+    settings |= {"lambda1": 0.5, "lambda2": 1.5} if regularizer == "dura" else {}
     model = build(name, graph, dim=3, batch_size=9999, regularizer=regularizer, **settings).double()
     for parameter in model.parameters():
         parameter.data.normal_()
@@ -63,46 +65,14 @@ def test_penalties_have_a_gradient_at_zero(small, regularizer):
     assert model.entities.grad.isfinite().all()
 
 
-def test_a_readers_regularizer_trains_like_the_built_in_one(small):
-    def mine(h, t, hr, tr):
-        return dura.dura(h, t, hr, tr)
-
-    runs = [
-        train("complex", small, regularizer=each, precision="float32") for each in (mine, "dura")
-    ]
-    assert runs[0].history["loss"].tolist() == pytest.approx(
-        runs[1].history["loss"].tolist(), rel=1e-3
-    )
-
-
-@pytest.mark.parametrize("name", SCORING_FUNCTIONS)
+@pytest.mark.parametrize("name", [name for name in SCORINGS if not SCORINGS[name].is_network])
 def test_head_and_tail_queries_give_the_same_score(name):
-    scoring, (h, t) = SCORING_FUNCTIONS[name], torch.randn(2, 5, 8)
-    r = torch.randn(5, 8, 8) if name == "rescal" else torch.randn(5, 8)
+    scoring, (h, t) = SCORINGS[name](), torch.randn(2, 5, 8)
+    r = torch.randn(5, *scoring.relation_shape(8))
     torch.testing.assert_close(scoring.compare(scoring.head_query(t, r), h), scoring(h, r, t))
     torch.testing.assert_close(
         scoring.compare_all(scoring.tail_query(h, r), t).diagonal(), scoring(h, r, t)
     )
-
-
-@pytest.mark.parametrize("loss", ["softmax", "bce"])
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bf16", 0.03)])
-def test_sparse_labels_give_the_dense_losses(monkeypatch, loss, precision, tolerance):
-    monkeypatch.setattr(kernels, "CPU_BLOCK", 1)  # several blocks
-    monkeypatch.setattr(kernels, "SMALL_PRODUCT", 1)
-    factors = [torch.randn(size, 6, requires_grad=True) for size in (300, 40)]
-    scores, labels = factors[0] @ factors[1].T, (torch.rand(300, 40) < 0.05).float()
-    row, answer = labels.nonzero().T
-    if loss == "softmax":
-        dense = F.cross_entropy(scores[row], answer, label_smoothing=0.1)
-    else:
-        dense = F.binary_cross_entropy_with_logits(scores, 0.9 * labels + 1 / 40)
-    sparse = losses.one_to_all_loss(*factors, row, answer, loss, 0.1, precision=precision)
-    assert sparse.item() == pytest.approx(dense.item(), rel=tolerance)
-    for ours, theirs in zip(
-        *(torch.autograd.grad(each, factors) for each in (sparse, dense)), strict=True
-    ):
-        assert (ours - theirs).norm() < tolerance * theirs.norm()
 
 
 def test_the_sampled_softmax_is_a_cross_entropy_with_the_answer_first():
@@ -130,7 +100,7 @@ def test_irreflexive_lowers_only_the_self_answers_that_training_never_shows(smal
 
 
 def test_fast_dropout_drops_its_share_and_keeps_the_mean():
-    kept = kernels.dropout(torch.ones(301, 333), 0.3, training=True)
+    kept = kernels.FastDropout(0.3)(torch.ones(301, 333))
     assert ((kept == 0).float().mean(), kept.mean()) == pytest.approx((0.3, 1), abs=0.01)
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
-from toys import TwoStage, needs_cuda, random_triples, same_weights, train
+from toys import FORMS, TwoStage, in_form, needs_cuda, random_triples, same_weights, train
 
 import kgtutor
 from kgtutor.data import inductive_split
@@ -26,9 +26,14 @@ VARIANTS = [
     ("kbgat", {"use_decoder": False, "hops": 3, "attention": "uniform", "inverse_edges": False}),
     ("kbgat", {"use_relations": False, "hops": 1, "dropout": 0.2, "halve_lr_every": 1}),
     ("convkb", {"loss": "sampled-softmax"}),
+    ("sacn", {"scoring": "distmult", "regularizer": "dura"}),
+    ("rescal-dura", {"encoder": "rgcn", "reciprocal": False, "layers": 1}),
+    ("compgcn", {"composition": "correlation", "scoring": "transe", "loss": "margin"}),
+    ("complex", {"loss": "bce", "smoothing": 0.1, "regularizer": "l2"}),
     ("lan", {"aggregator": "lstm", "decoder": "complex", "neighbours": 5}),
     ("lan", {"aggregator": "mean", "decoder": "analogy", "mask": "pair"}),
     ("lan", {"aggregator": "global-attention", "decoder": "distmult", "subtask": False}),
+    ("lan", {"aggregator": "query-attention", "loss": "self-adversarial"}),
     ("lan", {"aggregator": "logic", "logic": "paper", "share_negatives": False, "mask": "none"}),
 ]
 IDS = [name + "".join(f"-{value}" for value in settings.values()) for name, settings in VARIANTS]
@@ -92,7 +97,9 @@ def use_with_foreign_default_device(name, graph, settings):
 
 
 @every_model
-def test_no_tensor_is_made_on_the_wrong_device(small, name, settings):
+@pytest.mark.parametrize("form", FORMS)
+def test_no_tensor_is_made_on_the_wrong_device(small, name, settings, form, monkeypatch):
+    settings = settings | in_form(form, name, monkeypatch)
     result, scores = use_with_foreign_default_device(name, small, settings)
     assert 0 < result.mrr <= 1 and scores.shape == (5,)
 

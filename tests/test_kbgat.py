@@ -11,10 +11,16 @@ from toys import random_triples, train
 from kgtutor.data import KnowledgeGraph
 from kgtutor.data.embedded import read_tsv
 from kgtutor.data.graph import COLUMNS
-from kgtutor.models import blockwise, kernels
-from kgtutor.models.convkb import ConvKB, convkb_score
+from kgtutor.models.families import KBGATSettings
+from kgtutor.models.fast import accelerate, blockwise, kernels
+from kgtutor.models.kbgat import ConvKB, convkb_score
 from kgtutor.models.paths import n_hop_edges
 from kgtutor.reference.kbgat import convkb_by_convolution
+
+
+def convkb(entities, relations, dim, filters):
+    settings = KBGATSettings(dim=dim, filters=filters, filter_start="random")
+    return accelerate(ConvKB(entities, relations, settings))
 
 
 @pytest.mark.skipif(not find_spec("pykeen"), reason="PyKEEN's package holds the graphs")
@@ -55,7 +61,7 @@ def test_a_hub_does_not_explode():
 @given(st.integers(0, 999), st.integers(2, 7))
 def test_convkb_ranks_as_a_convolution_per_candidate_does(seed, filters):
     torch.manual_seed(seed)
-    decoder = ConvKB(9, 2, 5, filters).eval()
+    decoder = convkb(9, 2, 5, filters).eval()
     for parameter in decoder.parameters():
         parameter.data.normal_()
     decoder.filters.data[0, 2] = decoder.filters.data[1, 0] = 0
@@ -84,14 +90,14 @@ def test_convkb_ranks_as_a_convolution_per_candidate_does(seed, filters):
 
 @torch.no_grad()
 def test_candidates_whose_relus_are_all_off_tie_exactly():
-    decoder = ConvKB(50, 1, 8, 6, as_translation=False)
+    decoder = convkb(50, 1, 8, 6)
     decoder.biases -= 100
     assert not decoder.scorer().candidates(torch.arange(50), torch.arange(50) % 2).any()
 
 
 def test_convkb_gradients_equal_the_convolutions(monkeypatch):
     monkeypatch.setattr(kernels, "CPU_BLOCK", 400)
-    decoder, triples = ConvKB(9, 2, 5, 3, as_translation=False), random_triples(20, 9, 2)
+    decoder, triples = convkb(9, 2, 5, 3), random_triples(20, 9, 2)
     scores = (
         decoder(triples[:, 0], triples[:, 1], triples[:, 2:])[:, 0],
         convkb_by_convolution(decoder, triples),

@@ -5,25 +5,25 @@ from toys import train
 import kgtutor
 from kgtutor import KgtutorError
 from kgtutor.data import inductive_split
-from kgtutor.models import build, logic
-from kgtutor.models.aggregators import Neighbourhoods, project
+from kgtutor.models import build, lan
+from kgtutor.models.lan import Neighbourhoods, project
 
 
 def test_the_rules_of_a_hand_worked_example():
     play, live, job = range(3)
     held = [[play, live, job], [play, job, job], [live, job], [job]]
     entity, relation = torch.tensor([(e, r) for e, row in enumerate(held) for r in row]).T
-    confidence = logic.rule_confidences(entity, relation, 4)
+    confidence = lan.rule_confidences(entity, relation, 4)
     assert confidence.tolist() == [[1, 0.5, 1, 0], [0.5, 1, 1, 0], [0.5, 0.5, 1, 0], [0, 0, 0, 0]]
     redundancy, support = (
-        logic.redundancies(entity, relation, confidence),
+        lan.redundancies(entity, relation, confidence),
         confidence[relation, live],
     )
-    assert logic.paper_logic_weights(support, redundancy)[3:].tolist() == [1, 0.5, 0.5, 2, 0.5, 0.5]
-    assert logic.code_logic_weights(support, redundancy)[3:5].tolist() == pytest.approx(
+    assert lan.paper_logic_weights(support, redundancy)[3:].tolist() == [1, 0.5, 0.5, 2, 0.5, 0.5]
+    assert lan.code_logic_weights(support, redundancy)[3:5].tolist() == pytest.approx(
         [1 / 3, 1 / 4]
     )
-    assert logic.with_shrunken_diagonal(confidence)[0, 0] == pytest.approx(1.5 / 5)
+    assert lan.with_shrunken_diagonal(confidence)[0, 0] == pytest.approx(1.5 / 5)
 
 
 def test_the_projection_is_one():
@@ -44,17 +44,14 @@ def test_order_query_and_company(small, kind):
         hoods = Neighbourhoods(
             size, torch.tensor(owner), relation, neighbour, torch.zeros(len(owner))
         )
-        return model.aggregator(
-            model.aggregator.messages(model.entities, hoods), torch.tensor([query])
-        )
+        return model.aggregate(hoods, model.messages(hoods), torch.tensor([query]))
 
     entries = [(0, 1), (1, 2), (4, 3)]
     vector, empty = encode(entries)
     assert vector.any() and not empty.any()
     assert torch.allclose(encode(entries[::-1])[0], vector, atol=1e-6) == (kind != "lstm")
     assert (
-        torch.allclose(encode(entries, query=4)[0], vector, atol=1e-7)
-        != model.aggregator.uses_query
+        torch.allclose(encode(entries, query=4)[0], vector, atol=1e-7) != model.settings.uses_query
     )
     with_others = encode(entries + [(2, 5)] * 4, owner=[0] * 3 + [1] * 4)[0]  # so, no padding leaks
     torch.testing.assert_close(with_others, vector)
@@ -64,23 +61,27 @@ def test_order_query_and_company(small, kind):
 def test_the_target_edge_is_masked(small, mask, left):
     graph = small.replace(train=torch.tensor([[0, 0, 1], [0, 1, 1], [0, 0, 2]]))
     model = build("lan", graph, mask=mask)
-    hoods = model.neighbourhoods(model.lists, torch.tensor([0]), torch.tensor([[0, 1]]))
+    hoods = model.neighbourhoods(model.lists, *torch.tensor([[0], [0], [1]]))
     assert set(hoods.relation[hoods.neighbour == 1].tolist()) == left and 2 in hoods.neighbour
     assert build("lan", graph).settings.mask == "edge"
 
 
 def test_neighbours_are_sampled_in_training_only(small):
-    model, entity = build("lan", small, neighbours=2), torch.zeros(200, dtype=torch.long)
+    model, entity = build("lan", small, neighbours=2), torch.tensor([0])
     everyone = model.lists.sender[model.lists.receiver == 0].unique()
-    assert torch.equal(model.neighbourhoods(model.lists, entity).neighbour.unique(), everyone)
-    assert len(model.eval().neighbourhoods(model.lists, entity).neighbour.unique()) <= 2
+
+    def heard():
+        return torch.cat([model.neighbourhoods(model.lists, entity).neighbour for _ in range(200)])
+
+    assert torch.equal(heard().unique(), everyone)
+    model.eval()
+    assert len(heard().unique()) <= 2
 
 
 def test_candidates_are_encoded_once_for_each_query_relation(small):
     run, sizes = train("lan", inductive_split(small, percent=30)), []
-    run.model.aggregator.register_forward_hook(
-        lambda module, inputs, output: sizes.append(len(output))
-    )
+    aggregate = run.model.aggregate
+    run.model.aggregate = lambda hood, *rest: sizes.append(hood.size) or aggregate(hood, *rest)
     run.evaluate(memory=1)
     assert sizes.count(run.graph.num_seen) == len(run.graph.test[:, 1].unique())
 

@@ -5,7 +5,8 @@ import torch
 from toys import needs_dgl, numbered_graph, random_triples
 
 from kgtutor.data import inductive_split
-from kgtutor.models import build, kernels
+from kgtutor.models import build
+from kgtutor.models.fast import kernels
 from kgtutor.reference import kbgat, lan, sacn
 from kgtutor.reference.graphs import edges_to_dgl, from_dgl, to_dgl
 
@@ -44,9 +45,9 @@ def assert_same(model, fast, literal):
 @pytest.mark.parametrize("dim", [3, 8])
 def test_wgcn(dim):
     model = awkward_model("sacn", input_dim=5, dim=dim)
-    layer, graph = model.layers[0], edges_to_dgl(model.edges, "relation")
+    layer, graph = model.encoder.layers[0], edges_to_dgl(model.encoder.edges, "relation")
     literal = sacn.wgcn_layer(graph, model.entities, layer.weight, layer.alpha, layer.alpha_self)
-    assert_same(model, layer(model.entities, model.edges), literal)
+    assert_same(model, layer(model.entities, model.encoder.edges), literal)
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 4, 5])
@@ -54,7 +55,7 @@ def test_sacn_as_a_whole(width):
     model = awkward_model(
         "sacn", dim=6, kernel_width=width, dropout=0, loss="bce", prior_offset=False
     )
-    batch, graph = next(model.known.batches(99)), edges_to_dgl(model.edges, "relation")
+    batch, graph = next(model.known.batches(99)), edges_to_dgl(model.encoder.edges, "relation")
     assert_same(model, model.loss(batch), sacn.sacn_loss(model, graph, batch))
 
 
@@ -63,7 +64,7 @@ def test_kbgat_encoder(hops, inverse_edges):
     model = awkward_model(
         "kbgat", input_dim=4, dim=6, hops=hops, inverse_edges=inverse_edges
     ).eval()
-    graph, relations = edges_to_dgl(model.paths.edges, "path"), model.relations
+    graph, relations = edges_to_dgl(model.edges, "path"), model.relations
     entities, mapped = kbgat.attention_encoder(
         model.encoder, graph, model.entities, torch.cat([relations, -relations])
     )
@@ -78,11 +79,9 @@ def test_lan_aggregator(logic, one_query):
         torch.randint(6, (1 if one_query else 14,)),
     )
     hoods = model.neighbourhoods(model.lists, torch.arange(14) % 12)
-    fast = model.aggregator(model.aggregator.messages(model.entities, hoods), query)
+    fast = model.aggregate(hoods, model.messages(hoods), query)
     block = lan.neighbourhood_block(hoods, 12)
-    assert_same(
-        model, fast, lan.lan_aggregate(model.aggregator, block, model.entities, query.expand(14))
-    )
+    assert_same(model, fast, lan.lan_aggregate(model, block, query.expand(14)))
 
 
 def test_a_graph_goes_to_dgl_and_back(small):

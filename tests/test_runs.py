@@ -1,7 +1,9 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 from toys import same_weights, train
 
@@ -137,9 +139,14 @@ def test_a_leak_marks_every_result_even_after_loading(small, tmp_path):
     assert "LEAKED" in run.embeddings().to_csv()
 
 
-@pytest.mark.parametrize("name", ["complex-dura", "sacn", "kbgat", "lan"])
-def test_runs_of_format_1_still_open(name):
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())[name]
-    run = kgtutor.load_run(FORMAT_1 / name)
-    assert run.evaluate().mrr == pytest.approx(expected["mrr"], abs=0.01)
-    assert run.predict("e07", "r1")["score"].tolist() == pytest.approx(expected["scores"], abs=1e-3)
+@pytest.mark.parametrize("folder", sorted(FORMAT_1.glob("*/")), ids=lambda folder: folder.name)
+def test_runs_of_format_1_give_the_scores_that_they_gave(folder, tmp_path):
+    expected = safetensors.torch.load_file(FORMAT_1 / "scores.safetensors")[folder.name]
+    old = kgtutor.load_run(folder, device="cpu")
+    for run in (old, kgtutor.load_run(old.save(tmp_path / "again"), device="cpu")):
+        scores = run.scorer().candidates(torch.arange(6), torch.arange(6))
+        torch.testing.assert_close(scores, expected, atol=1e-4, rtol=1e-4)
+    if old.status != "finished":
+        copy = shutil.copytree(folder, tmp_path / "copy")
+        resumed = kgtutor.train(old.name, old.graph, out=copy, resume=True, progress=False)
+        assert resumed.status == "finished" and len(resumed.history) > len(old.history)

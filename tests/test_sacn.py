@@ -20,9 +20,9 @@ def test_an_even_kernel_has_one_zero_fewer_on_the_left():
 def test_attribute_nodes_are_merged_by_type_and_never_ranked(world):
     for kind, names in {"type": world.attribute_types, "value": world.attribute_values}.items():
         model = build("sacn", world, attributes=kind, dim=4)
-        assert model.edges.num_nodes == world.num_entities + len(names)
-        assert len(model.edges) == 2 * (len(world.train) + len(world.attributes))
-        assert len(model.encode()) == world.num_entities
+        assert model.encoder.edges.num_nodes == world.num_entities + len(names)
+        assert len(model.encoder.edges) == 2 * (len(world.train) + len(world.attributes))
+        assert len(model.encode().answers) == world.num_entities
 
 
 def test_the_controls(small):
@@ -34,7 +34,8 @@ def test_the_controls(small):
     assert set(weights["ones"]) == {1} and abs(weights["equal"].iloc[0] - 0.05) > 1e-4
 
     full, loops, shuffled = (
-        build("sacn", small, graph=kind).edges for kind in ("full", "self-loops", "shuffled")
+        build("sacn", small, graph=kind).encoder.edges
+        for kind in ("full", "self-loops", "shuffled")
     )
     assert len(loops) == 0 and not torch.equal(full.offsets, shuffled.offsets)
     assert torch.equal(full.offsets.diff().sort().values, shuffled.offsets.diff().sort().values)
@@ -42,18 +43,6 @@ def test_the_controls(small):
 
 def test_evaluation_encodes_the_graph_once(small):
     run, calls = train("sacn", small), []
-    run.model.layers[0].register_forward_hook(lambda *arguments: calls.append(1))
+    run.model.encoder.layers[0].register_forward_hook(lambda *arguments: calls.append(1))
     run.evaluate(memory=1)
     assert len(calls) == 1
-
-
-def test_a_readers_functions_are_used(small):
-    def aggregate(features, weights, sender, receiver):
-        return torch.zeros_like(features).index_add(
-            0, receiver, weights[:, None] * features[sender]
-        )
-
-    mine, built_in = (train("sacn", small, epochs=1, aggregate=each) for each in (aggregate, None))
-    torch.testing.assert_close(
-        mine.history["loss"][0], built_in.history["loss"][0], atol=1e-2, rtol=0
-    )

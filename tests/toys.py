@@ -9,7 +9,9 @@ from torch import nn
 import kgtutor
 from kgtutor.data import KnowledgeGraph, Names, split, with_reciprocals
 from kgtutor.models import Model, Scorer, Stage
+from kgtutor.models.fast import kernels
 
+FORMS = ("plain", "cpu", "gpu")
 needs_dgl = pytest.mark.skipif(not find_spec("dgl"), reason="needs DGL")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -37,6 +39,12 @@ def clustered_graph(count=500, entities=60, relations=3, seed=0):
 def train(model, graph, /, **settings):
     quick = {"dim": 8, "epochs": 3, "batch_size": 128, "device": "cpu", "progress": False}
     return kgtutor.train(model, graph, **quick | settings)
+
+
+def in_form(form, name, monkeypatch):
+    """The settings for a model's plain form, or for the fast form's branches on either device."""
+    monkeypatch.setattr(kernels, "on_gpu", lambda tensor: form == "gpu")
+    return {"fast": False} if form == "plain" and name != "frequency" else {}
 
 
 def same_weights(first, second):

@@ -12,7 +12,7 @@ from torch import Tensor
 from kgtutor import __version__
 from kgtutor.data import KnowledgeGraph, Names, with_reciprocals
 from kgtutor.models import PRESETS, Model, build
-from kgtutor.models.kernels import has_native_bf16
+from kgtutor.models.fast.kernels import has_native_bf16
 from kgtutor.recipes.environment import processor
 from kgtutor.reference import dgl_missing, import_dgl
 from kgtutor.training import seeded

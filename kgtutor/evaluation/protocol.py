@@ -7,7 +7,7 @@ from kgtutor.data import KnowledgeGraph, KnownAnswers
 from kgtutor.data.splits import shuffled_order, triple_keys
 from kgtutor.errors import KgtutorError
 from kgtutor.evaluation.metrics import Ties
-from kgtutor.evaluation.ranking import MEMORY_BUDGET, count_rivals
+from kgtutor.evaluation.ranking import count_rivals
 from kgtutor.evaluation.results import Evaluation
 from kgtutor.models import Scorer
 
@@ -67,7 +67,7 @@ class Protocol:
     def asks_about_unseen(self) -> bool:
         return bool((self.queries[:, 0] >= self.graph.num_seen).any())
 
-    def __call__(self, scorer: Scorer, memory: int = MEMORY_BUDGET) -> Evaluation:
+    def __call__(self, scorer: Scorer, memory: int | None = None) -> Evaluation:
         queries = self.queries.to(self.device)
         counts = count_rivals(
             scorer, queries, self.known, self.graph.num_seen, self.candidates, memory

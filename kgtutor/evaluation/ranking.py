@@ -6,10 +6,16 @@ from torch import Tensor
 from kgtutor.data import KnownAnswers
 from kgtutor.errors import KgtutorError
 from kgtutor.models import Scorer
+from kgtutor.models.memory import memory_limit
 
-MEMORY_BUDGET = 256 << 20  # bytes
+MEMORY_BUDGET = 256 << 20  # bytes, on a CPU
 # The scores, a copy, a comparison and, if every entity is a known answer, the filter's indices
 BYTES_PER_SCORE = 64
+
+
+def memory_budget(device: torch.device) -> int:
+    """A GPU is idle unless it gets large blocks, so it may use a quarter of its memory."""
+    return memory_limit(device) // 4 if device.type == "cuda" else MEMORY_BUDGET
 
 
 @torch.no_grad()
@@ -19,7 +25,7 @@ def count_rivals(
     known: KnownAnswers | None,
     num_candidates: int,
     candidates: Tensor | None = None,
-    memory: int = MEMORY_BUDGET,
+    memory: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     """How many candidates score higher than each query's answer, and how many others the same.
 
@@ -30,7 +36,7 @@ def count_rivals(
     device = queries.device
     keys = queries[:, 1] * (queries[:, 0].max() + 1) + queries[:, 0]
     keys, order = keys.sort(stable=True)  # by relation, with repeats of a query side by side
-    chunk = max(1, memory // (BYTES_PER_SCORE * num_candidates))
+    chunk = max(1, (memory or memory_budget(device)) // (BYTES_PER_SCORE * num_candidates))
     counts = torch.empty(2, len(queries), dtype=torch.long, device=device)
     # Comparing into floats is vectorised, and float32 counts exactly up to 2^24.
     dtype = torch.float32 if num_candidates < 1 << 24 else torch.float64

@@ -1,16 +1,24 @@
 """The baseline that every model must beat. It counts, and ignores the entity asked about."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from kgtutor.data.answers import ranges
 from kgtutor.models.interface import Model, Scorer, Stage
+from kgtutor.models.settings import flatten
 
 
 class Frequency(Model):
     """An answer's score is the number of training triples in which it answers the relation."""
 
     inductive = True
+
+    @classmethod
+    def unused(cls, settings: Any) -> dict[str, str]:
+        """It accepts what every model does, so that it can stand beside any of them."""
+        return dict.fromkeys(flatten(settings), "") | {"regularizer": "a model that learns"}
 
     def stages(self) -> list[Stage]:
         return []

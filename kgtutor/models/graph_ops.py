@@ -6,8 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from kgtutor.data import KnowledgeGraph, with_reciprocals
 from kgtutor.data.answers import ranges
-from kgtutor.models.kernels import rows
+
+
+def rows(table: Tensor, ids: Tensor) -> Tensor:
+    """`table[ids]`, with a quicker gradient."""
+    return table.index_select(0, ids.flatten()).view(*ids.shape, *table.shape[1:])
 
 
 def segment_sum(values: Tensor, segment: Tensor, num_segments: int) -> Tensor:
@@ -24,9 +29,35 @@ def segment_softmax(logits: Tensor, segment: Tensor, num_segments: int) -> Tenso
     return exps / segment_sum(exps, segment, num_segments).index_select(0, segment)
 
 
+def weighted_sum(features: Tensor, weights: Tensor, sender: Tensor, receiver: Tensor) -> Tensor:
+    """For each node i, the sum over its edges j -> i of weight * features[j]. [N, d] -> [N, d]"""
+    return segment_sum(weights[:, None] * features[sender], receiver, len(features))
+
+
 def first_positions(sorted_ids: Tensor, count: int) -> Tensor:
     """Where each of the ids 0..count first occurs, or would. [E] -> [count + 1]"""
     return torch.searchsorted(sorted_ids, torch.arange(count + 1, device=sorted_ids.device))
+
+
+def padded(values: Tensor, segment: Tensor, num_segments: int) -> tuple[Tensor, Tensor]:
+    """Each sorted segment's values in a row, and which are real. [E, d] -> [S, K, d], [S, K, 1]"""
+    starts = first_positions(segment, num_segments)
+    steps = torch.arange(max(1, int(starts.diff().max())), device=segment.device)
+    entries = (starts[:-1, None] + steps).clamp(max=len(values))
+    return rows(F.pad(values, (0, 0, 0, 1)), entries), (steps < starts.diff()[:, None])[..., None]
+
+
+def relation_pairs(entity: Tensor, relation: Tensor, num_relations: int) -> tuple[Tensor, ...]:
+    """Each entity's distinct relations, paired with one another (and with themselves).
+
+    Returns those relations [U], which of them each edge has [E], and the pairs as two lists of
+    positions among them.
+    """
+    keys, which = (entity * num_relations + relation).unique(return_inverse=True)
+    owner = (keys // num_relations).unique_consecutive(return_inverse=True)[1]
+    starts = first_positions(owner, len(keys))
+    first, second = ranges(starts[owner], starts.diff()[owner])
+    return keys % num_relations, which, first, second
 
 
 def bag_sum(features: Tensor, weights: Tensor, sender: Tensor, offsets: Tensor) -> Tensor:
@@ -94,6 +125,12 @@ class Edges(nn.Module):
         if shifts is not None:
             step = (step + shifts[owner]) % degree[owner]
         return owner, start[owner] + step
+
+
+def both_ways(graph: KnowledgeGraph) -> Edges:
+    """Each training fact as an edge from head to tail, and as one back with relation r + R."""
+    sender, relation, receiver = with_reciprocals(graph.train, graph.num_relations).unbind(1)
+    return Edges(sender, receiver, graph.num_entities, relation=relation)
 
 
 class _GradientByFeatures(torch.autograd.Function):

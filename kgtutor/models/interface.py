@@ -1,7 +1,9 @@
 """All that the training loop and the evaluator know about a model."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from inspect import unwrap
+from types import CodeType
 from typing import Any, ClassVar
 
 import torch
@@ -19,6 +21,7 @@ class Scorer:
         Relation r + R asks for the heads of relation r.
     triples(triples [B, 3]) -> [B]; by default it reads the scores off `candidates`.
     vectors: one [N, d] row an entity, if the model has such a thing.
+    relation_vectors: likewise for each relation, followed by any for their reciprocals.
     explain(entity, relation) -> columns of equal length, one row for each of the entity's
         neighbours: "relation" and "neighbour" ids, then any weights.
     """
@@ -29,10 +32,11 @@ class Scorer:
         triples: Callable[[Tensor], Tensor] | None = None,
         vectors: Tensor | None = None,
         explain: Callable[[int, int], dict[str, Tensor]] | None = None,
+        relation_vectors: Tensor | None = None,
     ) -> None:
         self.candidates = candidates
         self.triples = triples or self._triples_from_candidates
-        self.vectors = vectors
+        self.vectors, self.relation_vectors = vectors, relation_vectors
         self.explain = explain
 
     def _triples_from_candidates(self, triples: Tensor) -> Tensor:
@@ -55,6 +59,21 @@ class Stage:
     scorer: Callable[[Tensor | None], Scorer] | None = None  #: To validate with, if not the model's
     start: Callable[[], None] | None = None  #: The hand-over from the stage before
     lr_factor: Callable[[int], float] | None = None  #: Scales the rate, given the epochs done
+
+
+def names_in(members: Mapping[str, Any]) -> Iterator[str]:
+    """The names of a class's members, and those that their code mentions."""
+    yield from members
+    code = [getattr(getattr(x, "fget", x), "__code__", None) for x in map(unwrap, members.values())]
+    for each in filter(None, code):
+        yield from (*each.co_names, *(x for x in each.co_consts if isinstance(x, str)))
+        code += [inner for inner in each.co_consts if isinstance(inner, CodeType)]
+
+
+def own_modules(settings: Any) -> nn.ModuleDict:
+    """Your modules among the settings, so that they are trained, moved and saved with the model."""
+    found = flatten(settings).items()
+    return nn.ModuleDict({k.replace(".", "_"): v for k, v in found if isinstance(v, nn.Module)})
 
 
 class Model(nn.Module):
@@ -80,6 +99,18 @@ class Model(nn.Module):
         """Defaults that depend on the graph or on other settings. The user's own choices win."""
         return {}
 
+    @classmethod
+    def unused(cls, settings: Any) -> dict[str, str]:
+        """The settings that have no effect, and what each needs. They are refused, not recorded."""
+        if hasattr(settings, "unused"):
+            return settings.unused()
+        # Nothing applies a regulariser for a model of your own, so its code must name the setting.
+        own = cls.__mro__[: cls.__mro__.index(Model)] + type(settings).__mro__[:-2]
+        named = {name for each in own for name in names_in(vars(each))}
+        names = [] if "decay" in named else ["regularizer", "reg_weight"]
+        needs = "a model that applies it; or else give yours as a scoring function"
+        return {name: needs for name in names if name not in named}
+
     def stages(self) -> list[Stage]:
         """The phases of training, in order. Most models have one."""
         raise NotImplementedError(f"{type(self).__name__} must define stages().")
@@ -92,6 +123,11 @@ class Model(nn.Module):
     def device(self) -> torch.device:
         """Where the model is, and so where its new tensors belong."""
         return self.train_triples.device
+
+    def optimizer(self, kind: str, parameters: Any, lr: float, decay: float = 0.0) -> Any:
+        """A new optimiser, "adam" or "adagrad", with weight decay `decay`."""
+        optimizer = torch.optim.Adam if kind == "adam" else torch.optim.Adagrad
+        return optimizer(parameters, lr, weight_decay=decay)
 
     def triple_batches(self, size: int | None = None) -> Iterator[Tensor]:
         """The training triples, shuffled, in even batches of at most `size`. Each is [B, 3]."""

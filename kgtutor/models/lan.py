@@ -1,171 +1,270 @@
-"""LAN (Wang et al., AAAI 2019): vectors for entities that training never saw."""
+"""LAN (Wang et al., AAAI 2019): vectors for entities that training never saw.
 
-from dataclasses import dataclass
+An entity's output vector is made from its neighbours' input vectors alone, never from its own.
+In the paper's order: the transform, the two attentions, their sum, the score and the loss.
+"""
+
 from functools import cache, lru_cache
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from kgtutor.data import KnowledgeGraph, with_reciprocals
 from kgtutor.data.splits import shuffled_order
-from kgtutor.errors import KgtutorError
-from kgtutor.models import budgets, kernels, logic, losses
-from kgtutor.models.aggregators import Aggregator, Messages, Neighbourhoods
-from kgtutor.models.graph_ops import Edges
-from kgtutor.models.interface import Model, Scorer, Stage
-from kgtutor.models.kernels import Precision, rows
-from kgtutor.models.memory import new_table
-from kgtutor.models.scoring import SCORING_FUNCTIONS
-from kgtutor.models.settings import Function, Positive, Settings, Size, Weight
-
-Aggregators = Literal["lan", "mean", "lstm", "logic", "query-attention", "global-attention"]
+from kgtutor.models.families import LANSettings
+from kgtutor.models.graph_ops import Edges, padded, relation_pairs, segment_softmax, segment_sum
+from kgtutor.models.interface import Model, Scorer, Stage, own_modules
+from kgtutor.models.losses import sampled_loss
+from kgtutor.models.memory import new_table, require_memory
+from kgtutor.models.parts import make_scoring
+from kgtutor.models.samplers import uniform_answers
+from kgtutor.models.scoring import TransE
+from kgtutor.models.settings import function_for
 
 
-@dataclass(frozen=True, kw_only=True)
-class LANSettings(Settings):
-    lr: Positive = 0.01  # Adam's
-    regularizer: Literal["none", "l2"] = "none"  # "l2" is weight decay, on the aggregator only
-    aggregator: Aggregators | Function = "lan"  # or your (messages [E, d], owner [E], size)
-    logic: Literal["code", "paper"] | Function = "code"  # or your (support [E], redundancy [E])
-    projection: Function | None = None  # your own `project`
-    decoder: Literal["transe", "distmult", "complex", "analogy"] = "transe"
-    neighbours: Size = 64  # at most; sampled anew at each step
-    # What to hide from a training triple's two ends: its own edge, all that join them, or nothing
-    mask: Literal["edge", "pair", "none"] = "edge"
-    subtask: bool = True  # also fit the input vectors directly
-    loss: losses.SampledLoss = "margin"
-    margin: Weight = 1.0
-    negatives: Size = 16
-    share_negatives: bool = True  # among a batch's triples of one relation; they are encoded once
-    precision: Precision = "auto"
+class Neighbourhoods(NamedTuple):
+    """N(e_i) for `size` entities, end to end: entry j belongs to entity owner[j]."""
+
+    size: int
+    owner: Tensor  # [E], ascending
+    relation: Tensor  # [E], as the owner has it: (owner, relation, neighbour)
+    neighbour: Tensor  # [E]
+    redundancy: Tensor  # [E] D, below
+
+
+def project(vectors: Tensor, normals: Tensor) -> Tensor:
+    """T_r(e) = e - (w . e) w, for normals w of unit length. [E, d], [E, d] -> [E, d]"""
+    return vectors - (vectors * normals).sum(1, keepdim=True) * normals
+
+
+# Logic attention: rules between relations, counted from the graph and never learned
+
+
+def rule_confidences(entity: Tensor, relation: Tensor, num_relations: int) -> Tensor:
+    """P[a, b]: of the entities that have relation a, the share that also have b. -> [R, R]
+
+    entity[e] has relation[e]. Entities are counted, not edges; an unused relation's row is zero.
+    """
+    require_memory(6 * num_relations**2, f"the table of rules for {num_relations // 2:,} relations")
+    held, _, first, second = relation_pairs(entity, relation, num_relations)
+    together = torch.bincount(
+        held[first] * num_relations + held[second], minlength=num_relations**2
+    )
+    together = together.view(num_relations, num_relations).float()
+    return together / together.diagonal().clamp(min=1)[:, None]
+
+
+def with_shrunken_diagonal(confidence: Tensor) -> Tensor:
+    """The authors' code replaces P(r => r) = 1 by the mean of the rest of the row."""
+    rest = confidence.sum(1) - confidence.diagonal()
+    return confidence.diagonal_scatter(rest / (len(confidence) + 1))
+
+
+def redundancies(entity: Tensor, relation: Tensor, confidence: Tensor) -> Tensor:
+    """D = max P(r' => r) over the other relations r' of each edge's entity, or else 0. [E]"""
+    held, which, first, second = relation_pairs(entity, relation, len(confidence))
+    implied = confidence[held[second], held[first]] * (first != second)
+    return implied.new_zeros(len(held)).scatter_reduce(0, first, implied, "amax")[which]
+
+
+def paper_logic_weights(support: Tensor, redundancy: Tensor) -> Tensor:
+    """P(r => q) / D. The paper leaves D = 0 undefined; there we divide by 1."""
+    return support / torch.where(redundancy > 0, redundancy, 1.0)
+
+
+def code_logic_weights(support: Tensor, redundancy: Tensor) -> Tensor:
+    """P(r => q) / (1 + D), which stays between 0 and 1."""
+    return support / (1 + redundancy)
+
+
+LOGIC_FORMS = {"paper": paper_logic_weights, "code": code_logic_weights}
 
 
 class LAN(Model):
     Settings = LANSettings
     settings: LANSettings
+    confidence: Tensor
     inductive = True
 
     def __init__(self, graph: KnowledgeGraph, settings: LANSettings) -> None:
         super().__init__(graph, settings)
-        dim, size, count = settings.dim, self.num_entities, self.num_relations
-        if dim % (multiple := {"complex": 2, "analogy": 4}.get(settings.decoder, 1)):
-            raise KgtutorError(
-                f"The {settings.decoder} decoder needs a dim divisible by {multiple}."
-            )
-        self.scoring = SCORING_FUNCTIONS[settings.decoder]
-        self.entities = new_table(size, dim, std=dim**-0.5)  # the input vectors
-        self.relations = new_table(count, dim, std=dim**-0.5)
+        d, directed = settings.dim, 2 * self.num_relations
+        scoring, spread = make_scoring(settings.decoder, settings), (2 / (directed + d)) ** 0.5
+        self.entities = new_table(self.num_entities, d, std=d**-0.5)  # the input vectors
+        self.relations = new_table(self.num_relations, *scoring.relation_shape(d), std=d**-0.5)
+        self.normals = new_table(directed, d, std=spread)  # w
+        if settings.has_attention:
+            self.queries = new_table(directed, d, std=spread)  # z
+            self.attention = new_table(2 * d, 2 * d, std=(2 * d) ** -0.5)  # W_a
+            self.readout = new_table(2 * d, std=d**-0.5)  # u_a
+        if settings.aggregator == "lstm":
+            self.lstm = nn.LSTM(d, d, batch_first=True)
+        self.scoring, self.own = scoring, own_modules(settings)
 
-        edges = self.known.triples()
-        confidence = logic.rule_confidences(edges[:, 0], edges[:, 1], 2 * count)
+        edges = self.known.triples()  # each fact, and its inverse
+        confidence = rule_confidences(edges[:, 0], edges[:, 1], directed)
         if settings.logic != "paper":
-            confidence = logic.with_shrunken_diagonal(confidence)
-        self.aggregator = Aggregator(
-            settings.aggregator,
-            dim,
-            confidence,
-            settings.logic,
-            settings.projection,
-            settings.precision,
-        )
-        self.lists = self.neighbour_lists(edges, size)
+            confidence = with_shrunken_diagonal(confidence)
+        self.register_buffer("confidence", confidence, persistent=False)
+        self.lists = self.neighbour_lists(edges, self.num_entities)
 
-    @classmethod
-    def defaults(cls, graph: KnowledgeGraph, settings: LANSettings) -> dict[str, Any]:
-        defaults: dict[str, Any] = budgets.schedule(graph, epochs=40) | budgets.weight_decay(
-            settings
+    # The encoder
+
+    def messages(self, hood: Neighbourhoods) -> Any:
+        """T_r(e_j), for each neighbour. [E, d]"""
+        normals = F.normalize(self.normals)[hood.relation]
+        return (self.settings.projection or project)(self.entities[hood.neighbour], normals)
+
+    def logits(self, hood: Neighbourhoods, messages: Any, query: Tensor) -> Tensor:
+        """u_a . tanh(W_a [z_q; T_r(e_j)]). Global attention has z_q = 0. [E]"""
+        z = self.queries[query.expand(hood.size)[hood.owner]] * self.settings.uses_query
+        return (torch.cat([z, messages], dim=1) @ self.attention.T).tanh() @ self.readout
+
+    def weights(self, hood: Neighbourhoods, messages: Any, query: Tensor) -> dict[str, Tensor]:
+        """alpha^Logic and alpha^NN, or the one that an ablation keeps. MEAN has 1 / |N|. [E]"""
+        weights, groups = {}, (hood.owner, hood.size)
+        if self.settings.has_logic:
+            support = self.confidence[hood.relation, query.expand(hood.size)[hood.owner]]
+            form = function_for(self.settings.logic, LOGIC_FORMS)
+            weights["logic"] = form(support, hood.redundancy)
+        if self.settings.has_attention:
+            weights["neural"] = segment_softmax(self.logits(hood, messages, query), *groups)
+        return weights or {"equal": segment_softmax(torch.zeros_like(hood.redundancy), *groups)}
+
+    def aggregate(self, hood: Neighbourhoods, messages: Any, query: Tensor) -> Tensor:
+        """e_i = sum_j (alpha^Logic + alpha^NN) T_r(e_j), or zero with no neighbours. [size, d]
+
+        `query` holds each entity's query relation, or one for them all.
+        """
+        if callable(self.settings.aggregator):
+            return self.settings.aggregator(messages, hood.owner, hood.size)
+        if self.settings.aggregator == "lstm":
+            return self.read_in_order(hood, messages)
+        alpha: Any = sum(self.weights(hood, messages, query).values())
+        return segment_sum(alpha[:, None] * messages, hood.owner, hood.size)
+
+    def read_in_order(self, hood: Neighbourhoods, messages: Tensor) -> Tensor:
+        """The LSTM baseline: the mean of its states over each entity's neighbours."""
+        sequences, real = padded(messages, hood.owner, hood.size)  # [size, K, d], [size, K, 1]
+        return (self.lstm(sequences)[0] * real).sum(1) / real.sum(1).clamp(min=1)
+
+    def encode(self, lists: Edges, entity: Tensor, query: Tensor, target: Any = None) -> Tensor:
+        """The output vector of each entity under its query relation."""
+        hood = self.neighbourhoods(lists, entity, query, target)
+        return self.aggregate(hood, self.messages(hood), query)
+
+    # The score
+
+    def scaled(self, vectors: Tensor) -> Tensor:
+        """As in the authors' code, TransE compares unit vectors."""
+        return F.normalize(vectors, dim=-1) if isinstance(self.scoring, TransE) else vectors
+
+    def query_vectors(self, given: Tensor, relation: Tensor) -> Tensor:
+        """For TransE s + q, or o - q: the score has no inverse relations, so it reads backwards."""
+        q = self.scaled(self.relations[relation % self.num_relations])
+        for_tails, for_heads = self.scoring.tail_query(given, q), self.scoring.head_query(given, q)
+        return torch.where((relation < self.num_relations)[:, None], for_tails, for_heads)
+
+    # The loss
+
+    def loss(self, triples: Tensor) -> Tensor:
+        """l^O + l^I: one loss on the output vectors and, as a subtask, on the input vectors.
+
+        The paper's l is [gamma - phi(true) + phi(false)]_+, which is loss="margin".
+        """
+        settings = self.settings
+        entity, relation, answer = self.one_query_each(triples).unbind(1)
+        inverse = self.inverse(relation)
+        wrong, wrong_under, pool = self.negatives(inverse)  # [pools, K], [pools], [B]
+
+        # The asking end is encoded under the query, and every answer under its inverse.
+        ids = torch.cat([entity, answer, wrong.flatten()])
+        under = torch.cat([relation, inverse, wrong_under.repeat_interleave(settings.negatives)])
+        targets = torch.cat([answer, entity, torch.full_like(wrong.flatten(), -1)])
+
+        def fit(vectors: Tensor) -> Tensor:
+            given, true, false = self.scaled(vectors).split([len(pool), len(pool), wrong.numel()])
+            query = self.query_vectors(given, relation)
+            rivals = false.unflatten(0, wrong.shape).index_select(0, pool)  # [B, K, d]
+            positive = self.scoring.compare(query, true)
+            negative = self.scoring.compare(query[:, None], rivals)
+            shift = 4 * settings.margin * self.scoring.is_distance
+            return sampled_loss(settings.loss, positive, negative, settings.margin, shift)
+
+        outputs = self.encode(self.lists, ids, under, targets)
+        return fit(outputs) + fit(self.entities[ids]) if settings.subtask else fit(outputs)
+
+    def one_query_each(self, triples: Tensor) -> Tensor:
+        """Corrupt the end that will be ranked or, if both will be, toss a coin. [B, 3]"""
+        sides = self.graph.queries(triples).view(-1, *triples.shape)
+        coin = torch.randint_like(triples[:, :1], len(sides))
+        return torch.where(coin == 0, sides[0], sides[-1])
+
+    def negatives(self, inverse: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Pools of random entities, the relation that each pool is encoded under, and each
+        triple's pool. In the paper a triple has its own. Sharing one a relation saves encoding."""
+        if not self.settings.share_negatives:
+            wrong = uniform_answers(self.known, inverse, inverse, self.settings.negatives)
+            return wrong, inverse, torch.ones_like(inverse).cumsum(0) - 1
+        every = inverse.new_empty(2 * self.num_relations)
+        under, pool = self.distinct(inverse)
+        return (
+            uniform_answers(self.known, every, every, self.settings.negatives)[under],
+            under,
+            pool,
         )
-        defaults["margin"] = 0.25 * settings.dim**0.5 if settings.decoder == "transe" else 1.0
-        # A batch encodes the negatives of each of its relations.
-        defaults["negatives"] = max(4, min(16, 2048 // graph.num_relations))
-        return defaults
+
+    def distinct(self, relations: Tensor) -> tuple[Tensor, Tensor]:
+        return relations.unique(return_inverse=True)
+
+    def stages(self) -> list[Stage]:
+        """Adam. The paper's L2 penalty is on the encoder's parameters only."""
+        tables, settings = [self.entities, self.relations], self.settings
+        encoder = list(self.parameters())[len(tables) :]
+        groups = [{"params": tables}, {"params": encoder, "weight_decay": settings.decay}]
+        stage = Stage(
+            name="lan",
+            epochs=settings.epochs,
+            batches=self.triple_batches,
+            loss=self.loss,
+            optimizer=lambda: self.optimizer("adam", groups, settings.lr),
+        )
+        return [stage]
+
+    # Neighbourhoods
+
+    def inverse(self, relation: Tensor) -> Tensor:
+        return (relation + self.num_relations) % (2 * self.num_relations)
 
     def neighbour_lists(self, edges: Tensor, size: int) -> Edges:
         """From (entity, relation, neighbour) rows. Each list is in a fixed, shuffled order."""
         keys = (edges[:, 1] * size + edges[:, 0]) * size + edges[:, 2]
         entity, relation, neighbour = edges[shuffled_order(keys, seed=0)].unbind(1)
-        redundancy = logic.redundancies(entity, relation, self.aggregator.confidence)
+        redundancy = redundancies(entity, relation, self.confidence)
         return Edges(neighbour, entity, size, relation=relation, redundancy=redundancy)
 
-    def inverse(self, relation: Tensor) -> Tensor:
-        return (relation + self.num_relations) % (2 * self.num_relations)
-
     def neighbourhoods(
-        self, lists: Edges, entity: Tensor, hidden: Tensor | None = None
+        self, lists: Edges, entity: Tensor, query: Any = None, target: Any = None
     ) -> Neighbourhoods:
-        """`hidden` [size, 2] is a (relation, neighbour) that each entity must not see."""
-        shifts = torch.randint_like(entity, 1 << 30) if self.training else None
-        owner, edge = lists.incoming(entity, self.settings.neighbours, shifts)
-        if hidden is not None and self.settings.mask != "none":
-            masked = lists.sender[edge] == hidden[owner, 1]
-            if self.settings.mask == "edge":
-                masked &= lists.relation[edge] == hidden[owner, 0]
-            owner, edge = owner[~masked], edge[~masked]
+        """Up to K neighbours of each entity, without the edge (query, target) being trained on."""
+        owner, edge = lists.incoming(entity, self.settings.neighbours, self.shifts(entity))
+        if target is not None:
+            kept = ~self.is_masked(lists, edge, query[owner], target[owner])
+            owner, edge = owner[kept], edge[kept]
         columns = lists.relation[edge], lists.sender[edge], lists.redundancy[edge]
         return Neighbourhoods(len(entity), owner, *columns)
 
-    def messages(self, lists: Edges, entity: Tensor, hidden: Tensor | None = None) -> Messages:
-        return self.aggregator.messages(self.entities, self.neighbourhoods(lists, entity, hidden))
+    def shifts(self, entity: Tensor) -> Tensor:
+        """Where to start reading the lists: in training, at a new random place each step."""
+        place = torch.randint_like(entity[:1], 1 << 30) if self.training else entity.new_zeros(1)
+        return place.expand(len(entity))
 
-    def scaled(self, vectors: Tensor) -> Tensor:
-        """As in the authors' code, TransE compares unit vectors."""
-        return kernels.unit_length(vectors) if self.scoring.norm else vectors
-
-    def query(self, vectors: Tensor, relation: Tensor) -> Tensor:
-        """The decoder has no inverse relations: a head query uses the same vector backwards."""
-        r = self.scaled(rows(self.relations, relation % self.num_relations))
-        for_tails, for_heads = (
-            self.scoring.tail_query(vectors, r),
-            self.scoring.head_query(vectors, r),
-        )
-        return torch.where((relation < self.num_relations)[:, None], for_tails, for_heads)
-
-    def loss(self, triples: Tensor) -> Tensor:
-        settings, count = self.settings, len(triples)
-        queries = self.graph.queries(triples)
-        each = torch.arange(count, device=self.device)
-        if len(queries) > count:  # both sides are ranked: corrupt either, by the toss of a coin
-            queries = queries[each + count * torch.randint_like(each, 2)]
-        entity, relation, answer = queries.unbind(1)
-        back = self.inverse(relation)
-        pools, pool = back.unique(return_inverse=True) if settings.share_negatives else (back, each)
-        wrong = torch.randint(
-            self.num_entities, (len(pools) * settings.negatives,), device=self.device
-        )
-
-        # The asking end is encoded under the query, and every answer under its inverse.
-        ids = torch.cat([entity, answer, wrong])
-        asked = torch.cat([relation, back, pools.repeat_interleave(settings.negatives)])
-        targets = torch.cat([answer, entity, torch.full_like(wrong, -1)])
-        outputs = self.aggregator(
-            self.messages(self.lists, ids, torch.stack([asked, targets], 1)), asked
-        )
-
-        def fit(vectors: Tensor) -> Tensor:
-            given, true, false = self.scaled(vectors).split([count, count, len(wrong)])
-            query = self.query(given, relation)
-            rivals = rows(false.view(len(pools), settings.negatives, -1), pool)
-            positive, negative = (
-                self.scoring.compare(query, true),
-                self.scoring.compare(query[:, None], rivals),
-            )
-            shift = 4 * settings.margin * bool(self.scoring.norm)
-            return losses.sampled_loss(settings.loss, positive, negative, settings.margin, shift)
-
-        return fit(outputs) + fit(rows(self.entities, ids)) if settings.subtask else fit(outputs)
-
-    def stages(self) -> list[Stage]:
-        def optimizer() -> torch.optim.Optimizer:
-            adam = kernels.adam([self.entities, self.relations], self.settings.lr)
-            decayed = list(self.aggregator.parameters())
-            adam.add_param_group({"params": decayed, "weight_decay": self.settings.decay})
-            return adam
-
-        epochs, batches = self.settings.epochs, self.triple_batches
-        return [
-            Stage(name="lan", epochs=epochs, batches=batches, loss=self.loss, optimizer=optimizer)
-        ]
+    def is_masked(self, lists: Edges, edge: Tensor, query: Tensor, target: Tensor) -> Tensor:
+        """The paper masks nothing. But a test fact is never among its entity's neighbours."""
+        joins = (lists.sender[edge] == target) & (self.settings.mask != "none")
+        return joins & ((lists.relation[edge] == query) | (self.settings.mask == "pair"))
 
     def lists_with(self, facts: Tensor | None) -> Edges:
         """Neighbour lists in which unseen entities have their seen neighbours, and the last has
@@ -177,46 +276,45 @@ class LAN(Model):
             edges, size = torch.cat([edges, added]), max(size, int(facts[:, ::2].max()) + 1)
         return self.neighbour_lists(edges, size + 1)
 
+    # Answering
+
     def scorer(self, facts: Tensor | None = None) -> Scorer:
-        lists = self.lists_with(facts)
+        lists, settings = self.lists_with(facts), self.settings
 
-        def messages(entity: Tensor) -> Messages:
-            return self.messages(lists, entity.clamp(max=lists.num_nodes - 1))
-
-        def encode(entity: Tensor, relation: Tensor) -> Tensor:
-            return self.scaled(self.aggregator(messages(entity), relation))
+        def output(entity: Tensor, query: Tensor) -> Tensor:
+            return self.scaled(self.encode(lists, entity.clamp(max=lists.num_nodes - 1), query))
 
         @cache
-        def everyone() -> Messages:
-            return messages(torch.arange(self.num_entities, device=self.device))
+        def everyone() -> tuple[Neighbourhoods, Any]:
+            seen = lists.offsets.new_ones(self.num_entities).cumsum(0) - 1
+            return (hood := self.neighbourhoods(lists, seen)), self.messages(hood)
 
         @lru_cache(maxsize=1)  # the evaluator asks in order of relation
-        def table(relation: int) -> Tensor:
-            back = self.inverse(torch.tensor([relation], device=self.device))
-            return self.scaled(self.aggregator(everyone(), back))
+        def answers(relation: int) -> Tensor:
+            inverse = self.inverse(lists.offsets.new_tensor([relation]))
+            return self.scaled(self.aggregate(*everyone(), inverse))
 
         def candidates(entity: Tensor, relation: Tensor) -> Tensor:
-            query = self.query(encode(entity, relation), relation)
+            query = self.query_vectors(output(entity, relation), relation)
             scores = query.new_empty(len(entity), self.num_entities)
-            groups = relation * self.aggregator.uses_query
+            groups = relation * settings.uses_query
             for group in groups.unique().tolist():
-                scores[groups == group] = self.scoring.compare_all(
-                    query[groups == group], table(group)
-                )
+                chosen = groups == group
+                scores[chosen] = self.scoring.compare_all(query[chosen], answers(group))
             return scores
 
         def triples(triples: Tensor) -> Tensor:
             head, relation, tail = triples.unbind(1)
-            query = self.query(encode(head, relation), relation)
-            return self.scoring.compare(query, encode(tail, self.inverse(relation)))
+            query = self.query_vectors(output(head, relation), relation)
+            return self.scoring.compare(query, output(tail, self.inverse(relation)))
 
         def explain(entity: int, relation: int) -> dict[str, Tensor]:
-            own, asked = torch.tensor([[entity], [relation]], device=self.device)
-            heard = messages(own)
-            columns = {"relation": heard.hoods.relation, "neighbour": heard.hoods.neighbour}
-            if self.aggregator.kind == "lstm" or callable(self.aggregator.kind):
+            own, query = lists.offsets.new_tensor([[min(entity, lists.num_nodes - 1)], [relation]])
+            hood = self.neighbourhoods(lists, own)
+            columns = {"relation": hood.relation, "neighbour": hood.neighbour}
+            if not settings.is_weighted_sum:
                 return columns
-            weights = self.aggregator.weights(heard, asked)
-            return columns | weights | {"weight": torch.stack(list(weights.values())).sum(0)}
+            weights: Any = self.weights(hood, self.messages(hood), query)
+            return columns | weights | {"weight": sum(weights.values())}
 
-        return Scorer(candidates, triples, self.entities, explain)
+        return Scorer(candidates, triples, self.entities, explain, self.relations)

@@ -1,7 +1,9 @@
 """Settings: frozen dataclasses, filled from keyword arguments or command-line text."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cache
+from inspect import signature
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -48,6 +50,15 @@ def function_for(choice: str | Function, named: Mapping[str, Function]) -> Funct
     return choice if callable(choice) else named[choice]
 
 
+def call_by_name(function: Function, source: Any, offered: Collection[str]) -> Any:
+    """Call your function with those attributes of `source` that its parameters are named after."""
+    wanted = signature(getattr(function, "forward", function)).parameters
+    for name, parameter in wanted.items():
+        if name not in offered and parameter.default is parameter.empty:
+            raise unknown("regulariser argument", name, offered)
+    return function(**{name: getattr(source, name) for name in wanted if name in offered})
+
+
 def flatten(settings: Any, prefix: str = "") -> dict[str, Any]:
     """Every setting by name; a stage's own are dotted, as in "encoder.epochs"."""
     if is_dataclass(settings):
@@ -61,23 +72,33 @@ def flatten(settings: Any, prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def targets_of(name: str, names: Collection[str]) -> list[str]:
+    """A plain name stands for every stage's setting of that name."""
+    targets = [each for each in names if name in (each, each.rpartition(".")[2])]
+    if not targets:
+        raise unknown("setting", name, names)
+    return targets
+
+
 def updated(settings: S, changes: Mapping[str, Any]) -> S:
-    """Apply `changes`. A plain name sets every stage's setting of that name; a dotted one wins."""
+    """Apply `changes`. A dotted name wins over a plain one."""
     names = flatten(settings)
     for name, value in sorted(flatten(changes).items(), key=lambda change: "." in change[0]):
-        targets = [each for each in names if name in (each, each.rpartition(".")[2])]
-        if not targets:
-            raise unknown("setting", name, names)
-        for target in targets:
+        for target in targets_of(name, names):
             settings = _assign(settings, target, value, name)
     return settings
+
+
+@cache
+def _hints(kind: type) -> dict[str, Any]:
+    return get_type_hints(kind, include_extras=True)
 
 
 def _assign(settings: Any, target: str, value: Any, name: str) -> Any:
     first, _, rest = target.partition(".")
     if rest:
         return replace(settings, **{first: _assign(getattr(settings, first), rest, value, name)})
-    hint = get_type_hints(type(settings), include_extras=True)[first]
+    hint = _hints(settings.__class__)[first]
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     for option in options:
         try:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from kgtutor import __version__
-from kgtutor.models.kernels import has_native_bf16
+from kgtutor.models.fast.kernels import has_native_bf16
 from kgtutor.paths import PACKAGE
 
 

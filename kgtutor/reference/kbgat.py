@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kgtutor.models.convkb import ConvKB
-from kgtutor.models.triple_attention import AttentionEncoder
+from kgtutor.models.kbgat import AttentionEncoder, ConvKB
 from kgtutor.reference import import_dgl
 
 
@@ -35,8 +34,8 @@ def triple_attention(
 def attention_encoder(
     encoder: AttentionEncoder, graph: Any, entities: Tensor, relations: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Both layers, with the fast encoder's parameters. Inverse edges need -relations appended."""
-    rate, entities = encoder.rate * encoder.training, F.normalize(entities)
+    """Both layers, with the library's parameters. Inverse edges need -relations appended."""
+    rate, entities = encoder.drop.p * encoder.training, F.normalize(entities)
     heads: Any = encoder.heads
     first = [triple_attention(graph, entities, relations, head.w1, head.w2, rate) for head in heads]
     hidden, mapped = (

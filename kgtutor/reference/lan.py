@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from kgtutor.models.aggregators import Aggregator, Neighbourhoods
+from kgtutor.models.lan import LAN, LOGIC_FORMS, Neighbourhoods
+from kgtutor.models.settings import function_for
 from kgtutor.reference import import_dgl
 
 
@@ -17,20 +18,20 @@ def neighbourhood_block(hoods: Neighbourhoods, num_entities: int) -> Any:
     return block
 
 
-def lan_aggregate(aggregator: Aggregator, block: Any, entities: Tensor, query: Tensor) -> Tensor:
+def lan_aggregate(model: LAN, block: Any, query: Tensor) -> Tensor:
     """e_i = sum_j (alpha_logic + alpha_neural) T_r(e_j), under each entity's `query` relation."""
-    dgl = import_dgl()
+    dgl, logic_weights = import_dgl(), function_for(model.settings.logic, LOGIC_FORMS)
 
     def message(edges: Any) -> dict[str, Tensor]:
         r, q, e = edges.data["relation"], edges.dst["query"], edges.src["e"]
-        w = F.normalize(aggregator.normals[r])
+        w = F.normalize(model.normals[r])
         projected = e - (w * e).sum(1, keepdim=True) * w
-        hidden = torch.cat([aggregator.queries[q], projected], dim=1) @ aggregator.attention.T
-        logic = aggregator.logic_weights(aggregator.confidence[r, q], edges.data["redundancy"])
-        return {"T": projected, "logit": hidden.tanh() @ aggregator.readout, "logic": logic}
+        hidden = torch.cat([model.queries[q], projected], dim=1) @ model.attention.T
+        logic = logic_weights(model.confidence[r, q], edges.data["redundancy"])
+        return {"T": projected, "logit": hidden.tanh() @ model.readout, "logic": logic}
 
     with block.local_scope():
-        block.srcdata["e"], block.dstdata["query"] = entities, query
+        block.srcdata["e"], block.dstdata["query"] = model.entities, query
         block.apply_edges(message)
         neural = dgl.ops.edge_softmax(block, block.edata["logit"][:, None])
         block.edata["message"] = (block.edata["logic"][:, None] + neural) * block.edata["T"]

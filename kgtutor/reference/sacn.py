@@ -1,4 +1,4 @@
-"""SACN, written plainly. Each function takes the fast model's parameters."""
+"""SACN, in DGL. Each function takes the library model's parameters."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.data import QueryBatch
-from kgtutor.models.sacn import SACN
 from kgtutor.reference import import_dgl
 
 
@@ -23,23 +22,23 @@ def wgcn_layer(
         return graph.ndata["total"] + alpha_self * graph.ndata["hW"]
 
 
-def sacn_loss(model: SACN, graph: Any, batch: QueryBatch) -> Tensor:
+def sacn_loss(model: Any, graph: Any, batch: QueryBatch) -> Tensor:
     """The whole model, with dense labels and binary cross-entropy."""
-    settings, decoder = model.settings, model.decoder
+    settings, decoder = model.settings, model.scoring
 
     def drop(values: Tensor) -> Tensor:
         return F.dropout(values, settings.dropout, model.training)
 
     table: Tensor = model.entities
     layer: Any
-    for layer, norm in zip(model.layers, model.norms, strict=True):
+    for layer, norm in zip(model.encoder.layers, model.encoder.norms, strict=True):
         table = drop(
             norm(wgcn_layer(graph, table, layer.weight, layer.alpha, layer.alpha_self)).tanh()
         )
 
     stacked = torch.stack([table[batch.entity], model.relations[batch.relation]], dim=1)
     padding = (settings.kernel_width - 1) // 2, settings.kernel_width // 2
-    maps = F.conv1d(F.pad(decoder.input_norm(stacked), padding), decoder.kernels)  # [B, C, d]
+    maps = F.conv1d(F.pad(decoder.input_norm(stacked), padding), decoder.filters)  # [B, C, d]
     maps = drop(decoder.map_norm(maps).relu()).transpose(1, 2).flatten(1)
     query = decoder.output_norm(drop(maps @ decoder.projection.T)).relu()
 

@@ -10,11 +10,13 @@ import torch
 
 from kgtutor.data import KnowledgeGraph, load
 from kgtutor.errors import KgtutorError
-from kgtutor.models import Model, build
+from kgtutor.models import Model
 from kgtutor.models.memory import too_large
+from kgtutor.models.presets import build_for
 from kgtutor.models.settings import flatten, updated
 from kgtutor.paths import cache_folder
 from kgtutor.runs import storage
+from kgtutor.runs.doubts import doubt_about
 from kgtutor.runs.loading import load_run
 from kgtutor.runs.run import Folder, Run, describe_setting
 from kgtutor.training import Checkpoint, EpochHook, choose_device, fit, seeded
@@ -62,9 +64,9 @@ def train(
                 return run
         with seeded(run.seed if resuming else seed or 0, chosen):
             if not resuming:
-                run = Run(name, build(model, graph, **settings).to(chosen), graph, seed or 0)
+                run = Run(name, build_for(chosen, model, graph, settings), graph, seed or 0)
             elif not run.checkpoint.weights:  # stopped within its first epoch: start again
-                run.model = build(model, graph, **run.settings).to(chosen)
+                run.model = build_for(chosen, model, graph, run.settings)
             finish(run, folder, progress, on_epoch)
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or "alloc" in str(error):
@@ -92,8 +94,9 @@ def reopen(
     functions = {key: value for key, value in flatten(settings).items() if callable(value)}
     run = load_run(folder, None if isinstance(model, str) else model, device, **functions)
     require_same("seed", run.seed, run.seed if seed is None else seed)
-    for key, value in flatten(updated(run.model.settings, settings)).items():
-        require_same(key, run.settings[key], value)
+    asked = flatten(updated(run.model.settings, settings))
+    for key, value in run.settings.items():
+        require_same(key, value, asked[key])
     same_triples = all(map(torch.equal, graph.splits().values(), run.graph.splits().values()))
     same_names = (graph.entities, graph.relations) == (run.graph.entities, run.graph.relations)
     if not (same_triples and same_names):
@@ -122,6 +125,6 @@ def finish(run: Run, folder: Path | None, progress: bool, on_epoch: EpochHook | 
             )
         raise
     run.status, run.checkpoint = "finished", Checkpoint(history=run.checkpoint.history)
-    run.model.eval()
+    run.doubt = doubt_about(run.model.eval(), run.graph, run.checkpoint.history)
     if folder is not None:
         run.save(folder, overwrite=True)

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
+from torch import Tensor
 
 from kgtutor.errors import KgtutorError
-from kgtutor.models import PRESETS, Model, build
+from kgtutor.models import PRESETS, Model
+from kgtutor.models.presets import build_for, idle_choices
 from kgtutor.runs.run import CHECKPOINT_PARTS, Folder, Run, Status
 from kgtutor.runs.storage import StoredRun
 from kgtutor.training import Checkpoint, Position, choose_device, seeded
@@ -45,13 +47,31 @@ def load_run(
         key: MissingFunction(key, value["function"]) if isinstance(value, dict) else value
         for key, value in stored["settings"].items()
     }
+    settings |= functions
+    for part in ("encoder", "scoring", "decoder"):
+        if isinstance(settings.get(part), MissingFunction):
+            settings[part]()  # nothing can be built without it
+    idle = idle_choices(model or name, graph.for_training(), settings).keys() - functions.keys()
     with seeded(stored["seed"], chosen):
-        built = build(model or name, graph, **settings | functions)
+        used = {key: value for key, value in settings.items() if key not in idle}
+        built = build_for(chosen, model or name, graph, used)
     built.caveat = stored["caveat"]
 
     finished = stored["status"] == "finished"
-    parts = {} if finished else {part: stored.tensors(part) for part in CHECKPOINT_PARTS}
-    weights = stored.tensors("weights") if finished else parts["best_weights"] or parts["weights"]
+
+    def is_own(key: str) -> bool:
+        return model is None and key.startswith(("own.", "transe.own."))
+
+    own = {key: each for key, each in built.state_dict().items() if is_own(key)}
+
+    def read(part: str) -> dict[str, Tensor]:
+        """A module of yours has weights here only if it is given again, and was saved."""
+        found = stored.tensors(part)
+        kept = {key: each for key, each in found.items() if key in own or not is_own(key)}
+        return own | kept if found and "weights" in part else found
+
+    parts = {} if finished else {part: read(part) for part in CHECKPOINT_PARTS}
+    weights = read("weights") if finished else parts["best_weights"] or parts["weights"]
     try:
         if finished or weights:
             built.load_state_dict(weights)
@@ -59,4 +79,6 @@ def load_run(
         raise KgtutorError(f"The weights in {folder} do not fit {type(built).__name__}.") from error
     checkpoint = Checkpoint(Position(**stored["position"]), tuple(stored["history"]), **parts)
     status: Status = "finished" if finished else "interrupted"
-    return Run(name, built.to(chosen).eval(), graph, stored["seed"], status, checkpoint)
+    return Run(
+        name, built.eval(), graph, stored["seed"], status, checkpoint, stored.manifest.get("doubt")
+    )

@@ -18,7 +18,6 @@ from kgtutor.data.tables import Table
 from kgtutor.errors import KgtutorError
 from kgtutor.evaluation import Classification, Evaluation, Protocol, classify
 from kgtutor.evaluation.metrics import Ties
-from kgtutor.evaluation.ranking import MEMORY_BUDGET
 from kgtutor.models import Model, Scorer, build
 from kgtutor.models.settings import flatten
 from kgtutor.runs import storage
@@ -48,11 +47,13 @@ class Run:
     seed: int  #: The seed that it was trained with
     status: Status = "finished"  #: Whether training reached its end
     checkpoint: Checkpoint = field(default_factory=Checkpoint)  # only its history, once finished
+    doubt: str | None = None  #: Why its training seems to have come to nothing, if it does
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Every setting's value, defaults included."""
-        return flatten(self.model.settings)
+        """The value of every setting that the model uses, defaults included."""
+        unused = self.model.unused(self.model.settings)
+        return {name: x for name, x in flatten(self.model.settings).items() if name not in unused}
 
     @property
     def history(self) -> pd.DataFrame:
@@ -71,9 +72,9 @@ class Run:
 
     @property
     def caveat(self) -> str | None:
-        """The warning that its results carry, if it leaked or is unfinished."""
+        """The warning that its results carry, if it leaked, failed to learn or is unfinished."""
         unfinished = None if self.status == "finished" else "UNFINISHED: training was interrupted."
-        return " ".join(filter(None, [self.model.caveat, unfinished])) or None
+        return " ".join(filter(None, [self.model.caveat, self.doubt, unfinished])) or None
 
     @torch.no_grad()
     def scorer(self, facts: Tensor | None = None) -> Scorer:
@@ -100,7 +101,7 @@ class Run:
         sample: int | None = None,
         candidates: Sequence[str] | None = None,
         baseline: bool = True,
-        memory: int = MEMORY_BUDGET,
+        memory: int | None = None,
     ) -> Evaluation:
         """Rank a split's answers, beside the frequency baseline.
 
@@ -180,6 +181,7 @@ class Run:
             "model": self.name,
             "seed": self.seed,
             "caveat": self.model.caveat,
+            "doubt": self.doubt,
             "settings": {name: describe_setting(value) for name, value in self.settings.items()},
             "position": asdict(self.checkpoint.position),
             "history": self.checkpoint.history,

@@ -1,4 +1,4 @@
-"""A run's folder, format version 1.
+"""A run's folder, format version 2.
 
 `run.json` describes the run and names its parts, which are safetensors files called after their
 content. Parts are written first, and `run.json` is replaced last, in one step. So at every moment
@@ -20,9 +20,10 @@ from kgtutor import __version__
 from kgtutor.data import KnowledgeGraph, Names
 from kgtutor.errors import KgtutorError
 from kgtutor.paths import write_atomically
+from kgtutor.runs.migration import from_version_1
 
 FORMAT = "kgtutor run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "run.json"
 PART_NAME = re.compile(r"[a-z_]+-[0-9a-f]{16}\.(safetensors|json)")
 LEFTOVER = re.compile(rf"{PART_NAME.pattern}|\.({PART_NAME.pattern}|run\.json)\.\w+\.partial")
@@ -90,9 +91,10 @@ class StoredRun:
             raise self.damaged(f"{MANIFEST} is cut short or is not JSON") from error
         if not isinstance(self.manifest, dict) or self.manifest.get("format") != FORMAT:
             raise KgtutorError(f"{folder} is not a kgtutor run: another program wrote {MANIFEST}.")
-        if (version := self.manifest.get("format_version")) != FORMAT_VERSION:
+        self.version = self.manifest.get("format_version")
+        if self.version not in (1, FORMAT_VERSION):
             raise KgtutorError(
-                f"{folder} has format version {version}; upgrade kgtutor to open it."
+                f"{folder} has format version {self.version}; upgrade kgtutor to open it."
             )
 
     def damaged(self, reason: str) -> KgtutorError:
@@ -113,7 +115,8 @@ class StoredRun:
         return content
 
     def tensors(self, role: str) -> dict[str, Tensor]:
-        return safetensors.torch.load(self.read(role))
+        tensors = safetensors.torch.load(self.read(role))
+        return from_version_1(self["model"], tensors) if self.version == 1 else tensors
 
     def graph(self) -> KnowledgeGraph:
         described = json.loads(self.read("names"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -17,6 +18,23 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     if str(name).lower() not in available:
         raise KgtutorError(f"The device '{name}' is not available; use {' or '.join(available)}.")
     return torch.device(str(name).lower())
+
+
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """On a CPU, add up the gradient of `table[ids]` in the same order in every run."""
+    switch = device.type == "cpu" and not torch.are_deterministic_algorithms_enabled()
+    options: Any = torch.utils.deterministic
+    fills = options.fill_uninitialized_memory
+    try:
+        if switch:
+            options.fill_uninitialized_memory = False
+            torch.use_deterministic_algorithms(True, warn_only=True)
+        yield
+    finally:
+        if switch:
+            options.fill_uninitialized_memory = fills
+            torch.use_deterministic_algorithms(False)
 
 
 @contextmanager

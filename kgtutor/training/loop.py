@@ -14,6 +14,7 @@ from kgtutor.errors import KgtutorError
 from kgtutor.models import Model, Stage
 from kgtutor.training import checkpoint as state
 from kgtutor.training.checkpoint import Checkpoint, Position
+from kgtutor.training.devices import repeatable
 from kgtutor.training.validation import Validation
 
 VALIDATIONS_PER_STAGE = 20
@@ -116,7 +117,8 @@ def run_epoch(model: Model, stage: Stage, optimizer: torch.optim.Optimizer, bar:
     """One pass over the stage's batches. Returns the mean loss."""
     model.train()
     total, steps = torch.zeros((), device=model.device), 0
-    with torch.enable_grad(), torch.sparse.check_sparse_tensor_invariants(False):
+    unchecked = torch.sparse.check_sparse_tensor_invariants(False)
+    with torch.enable_grad(), repeatable(model.device), unchecked:
         for steps, batch in enumerate(stage.batches(), start=1):
             loss = stage.loss(batch)
             loss.backward()

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph
 from kgtutor.models.losses import logistic_loss, margin_loss
-from kgtutor.models.scoring import COMPLEX, DISTMULT, RESCAL, TRANSE
+from kgtutor.models.scoring import RESCAL, ComplEx, DistMult, TransE
 from kgtutor.recipes import Record
 from kgtutor.viz.charts import lines
 from kgtutor.viz.diagrams import arrow, blank, box, tint
@@ -118,10 +118,10 @@ def geometry(h1: float, h2: float, r1: float, r2: float, corner: float) -> Plot:
     """The score of every tail in the plane. RESCAL's matrix is [[r1, r2], [corner, r1]]."""
     h, r = torch.tensor([h1, h2]).float(), torch.tensor([r1, r2]).float()
     models = {
-        "TransE": (TRANSE, r),
-        "DistMult": (DISTMULT, r),
-        "ComplEx": (COMPLEX, r),
-        "RESCAL": (RESCAL, torch.tensor([[r1, r2], [corner, r1]]).float()),
+        "TransE": (TransE(), r),
+        "DistMult": (DistMult(), r),
+        "ComplEx": (ComplEx(), r),
+        "RESCAL": (RESCAL(), torch.tensor([[r1, r2], [corner, r1]]).float()),
     }
     queries = [scoring.tail_query(h, relation) for scoring, relation in models.values()]
     reach = max(5.5, 1.3 * float(torch.stack(queries).abs().max()))

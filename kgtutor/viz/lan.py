@@ -9,7 +9,7 @@ import torch
 from matplotlib.axes import Axes
 from torch import Tensor
 
-from kgtutor.models.aggregators import project
+from kgtutor.models.lan import project
 from kgtutor.recipes import Record
 from kgtutor.runs.prediction import Prediction
 from kgtutor.viz.charts import heatmap, lines

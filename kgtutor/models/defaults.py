@@ -1,0 +1,122 @@
+"""How defaults scale with the graph, so that 50 triples and 5 million both train sensibly."""
+
+from typing import Any
+
+import torch
+
+from kgtutor.data import KnowledgeGraph, with_reciprocals
+from kgtutor.models.families import ComposedSettings, KBGATSettings, LANSettings
+from kgtutor.models.settings import Settings
+
+Defaults = dict[str, Any]
+# Above this many entities, a batch shares sampled negatives.
+FULL_SOFTMAX_ENTITIES = {"cpu": 10_000, "cuda": 200_000}
+SHARED_NEGATIVES = 2048
+LARGE_GRAPH = 50_000  # training triples
+
+
+def defaults_for(graph: KnowledgeGraph, settings: Settings, device: torch.device) -> Defaults:
+    affordable = graph.num_entities <= FULL_SOFTMAX_ENTITIES[device.type]
+    match settings:
+        case ComposedSettings(is_network=True):
+            return for_network(graph, settings, affordable) | weight_decay(settings)
+        case ComposedSettings():
+            return for_embeddings(graph, settings, affordable) | weight_decay(settings)
+        case LANSettings():
+            return for_lan(graph, settings) | weight_decay(settings)
+        case KBGATSettings():
+            return for_kbgat(graph, settings) | weight_decay(settings)
+    return {}
+
+
+def schedule(graph: KnowledgeGraph, epochs: int) -> Defaults:
+    """Batch size and epochs, given the epochs that suit a graph of 5,000 triples."""
+    size = len(graph.train)
+    batch_size = 32 if size < 500 else 256 if size < LARGE_GRAPH else 1024
+    scale = min(3.0, max(0.2, (5000 / size) ** 0.15))
+    return {"batch_size": batch_size, "epochs": max(1, round(epochs * scale))}
+
+
+def rank(graph: KnowledgeGraph, affordable: bool) -> int:
+    """More facts an entity can pin down more numbers, while the table stays affordable."""
+    if len(graph.train) < 8 * graph.num_entities:
+        return 64
+    return 256 if affordable else 128 if graph.num_entities <= 100_000 else 64
+
+
+def reg_weight(graph: KnowledgeGraph) -> float:
+    """Queries with many answers constrain a model by themselves, and need a lighter penalty."""
+    entity, relation, _ = with_reciprocals(graph.train, graph.num_relations).unbind(1)
+    answers_per_query = len(entity) / len((relation * graph.num_entities + entity).unique())
+    return round(min(0.08, max(0.005, 0.4 / answers_per_query**2)), 3)
+
+
+def weight_decay(settings: Settings) -> Defaults:
+    return {"reg_weight": 1e-5} if settings.regularizer == "l2" else {}
+
+
+def margin(settings: ComposedSettings) -> float:
+    """A share of the distance between two random vectors."""
+    if settings.scoring == "rotate":
+        return 0.75 * settings.dim**0.5
+    reach = settings.dim**0.5 if settings.scoring == "transe" else 1.0
+    return reach * (0.5 if settings.loss == "margin" else 0.75)
+
+
+def for_embeddings(graph: KnowledgeGraph, settings: ComposedSettings, affordable: bool) -> Defaults:
+    defaults = schedule(graph, epochs=30)
+    if settings.has_own_negatives:
+        defaults |= {"negatives": 16, "epochs": 2 * defaults["epochs"]}
+        if settings.scoring_class.is_distance:
+            defaults["margin"] = margin(settings)
+        else:
+            defaults |= {"regularizer": "fro", "reg_weight": 0.003}
+    elif not callable(settings.loss):
+        defaults["negatives"] = None if affordable else SHARED_NEGATIVES
+        if settings.scoring_class.is_diagonal:
+            defaults["dim"] = rank(graph, affordable)
+    if settings.regularizer != "none":
+        defaults.setdefault("reg_weight", reg_weight(graph))
+    return defaults
+
+
+def for_network(graph: KnowledgeGraph, settings: ComposedSettings, affordable: bool) -> Defaults:
+    defaults = schedule(graph, epochs=120 if settings.loss == "bce" else 60)
+    defaults |= {"optimizer": "adam", "lr": 0.003, "smoothing": 0.1, "loss_takes": "labels"}
+    # Every step encodes, or at least updates, the whole table; so keep the steps few.
+    defaults["batch_size"] = max(defaults["batch_size"], len(graph.train) // 100)
+    if len(graph.train) >= LARGE_GRAPH:  # its few epochs underfit, if anything
+        defaults["dropout"] = 0.1
+    if settings.has_own_negatives:
+        defaults["negatives"] = 16
+        defaults |= {"margin": margin(settings)} if settings.scoring_class.is_distance else {}
+    elif not (affordable or callable(settings.loss)):
+        defaults["negatives"] = 2 * SHARED_NEGATIVES
+    if settings.encoder == "compgcn":
+        defaults["layers"] = 1
+    if settings.scoring == "conve":
+        defaults["kernels"] = 32
+    if settings.regularizer != "none":
+        defaults["reg_weight"] = reg_weight(graph) / 10
+    return defaults
+
+
+def for_lan(graph: KnowledgeGraph, settings: LANSettings) -> Defaults:
+    return schedule(graph, epochs=40) | {
+        "margin": 0.25 * settings.dim**0.5 if settings.decoder == "transe" else 1.0,
+        # A batch encodes the negatives of each of its relations.
+        "negatives": max(4, min(16, 2048 // graph.num_relations)),
+    }
+
+
+def for_kbgat(graph: KnowledgeGraph, settings: KBGATSettings) -> Defaults:
+    encoder, decoder = (schedule(graph, epochs) for epochs in (30, 12))
+    # An encoder step encodes the whole graph, and a decoder step updates the whole table.
+    # So the number of steps an epoch must not grow with the graph.
+    encoder["batch_size"] = max(encoder["batch_size"], len(graph.train) // 8)
+    decoder["batch_size"] = max(decoder["batch_size"], len(graph.train) // 500)
+    return {
+        "transe": schedule(graph, epochs=40) | {"margin": 0.5 * settings.transe_dim**0.5},
+        "encoder": encoder | {"margin": 0.5 * settings.dim**0.5},
+        "decoder": decoder,
+    }
