@@ -45,10 +45,16 @@ def rank(graph: KnowledgeGraph, affordable: bool) -> int:
 
 
 def reg_weight(graph: KnowledgeGraph) -> float:
-    """Queries with many answers constrain a model by themselves, and need a lighter penalty."""
+    """The least of four limits. A penalty that is too heavy shrinks every vector to zero."""
     entity, relation, _ = with_reciprocals(graph.train, graph.num_relations).unbind(1)
     answers_per_query = len(entity) / len((relation * graph.num_entities + entity).unique())
-    return round(min(0.08, max(0.005, 0.4 / answers_per_query**2)), 3)
+    limits = (
+        0.08,
+        0.4 / answers_per_query**2,  # queries with many answers constrain a model by themselves
+        0.6 * graph.num_entities / len(graph.train),  # a vector pays once for each of its facts
+        0.002 * graph.num_entities**0.5,  # among few candidates, a right answer gains little
+    )
+    return round(max(0.004, min(limits)), 3)
 
 
 def weight_decay(settings: Settings) -> Defaults:
