@@ -1,11 +1,40 @@
-"""The one exception for mistakes that a user can put right."""
+"""The one exception for mistakes that a user can put right, and how a notebook shows it."""
 
+import linecache
+import traceback
 from collections.abc import Collection
 from difflib import get_close_matches
+from functools import partial
 
 
 class KgtutorError(ValueError):
     """Its message names the cause and the way out; the command line prints nothing else."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of the traceback."""
+        return message_first(self)
+
+
+def shorten_traceback(interrupt: KeyboardInterrupt) -> None:
+    """Have IPython show an interrupt as briefly as a KgtutorError."""
+    vars(interrupt)["_render_traceback_"] = partial(message_first, interrupt)
+
+
+def message_first(error: BaseException) -> list[str]:
+    """The message and any advice, then the user's own lines that led to it."""
+    heading = f"\x1b[31m{type(error).__name__}\x1b[0m: {str(error) or 'the cell was stopped.'}"
+    lines = [heading, *getattr(error, "__notes__", ()), *own_lines(error)]
+    if error.__cause__ and own_lines(error.__cause__):  # a bug in code that the user passed in
+        lines += ["\nIt was caused by:", "".join(traceback.format_exception(error.__cause__))]
+    return lines
+
+
+def own_lines(error: BaseException) -> list[str]:
+    return [
+        f"  at line {number}: {linecache.getline(frame.f_code.co_filename, number).strip()}"
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == "__main__"
+    ]
 
 
 def unknown(kind: str, name: str, choices: Collection[str]) -> KgtutorError:

@@ -19,7 +19,7 @@ from kgtutor.recipes.recipe import Recipe, Trial, load_recipe
 from kgtutor.recipes.record import Record, load_record
 from kgtutor.runs import Run, train
 from kgtutor.runs.storage import digest
-from kgtutor.training import choose_device, progress_bar
+from kgtutor.training import choose_device, series
 
 
 def reproduce(
@@ -36,15 +36,11 @@ def reproduce(
     folder = Path("runs", recipe.name) if out is None else Path(out)
     bench = Bench(recipe, load(recipe.dataset), folder, chosen, progress)
     made_with, trials = environment(chosen), []
-    for search in progress_bar(progress, iterable=list(recipe.searches()), desc=recipe.name):
-        tuning = [bench.result(trial, test=False) for trial in search]
-        best = max(range(len(search)), key=lambda index: tuning[index]["valid"][bench.metric])
-        trials += [each for index, each in enumerate(tuning) if index != best]
-        trials += [
-            bench.result(replace(search[best], seed=seed), test=True) for seed in recipe.seeds
-        ]
-        for loser in search[:best] + search[best + 1 :]:
-            shutil.rmtree(bench.folder_of(loser), ignore_errors=True)
+    searches = list(recipe.searches())
+    with series(progress, recipe.name, len(searches), "experiment") as bar:
+        for search in searches:
+            trials += bench.tuned(search)
+            bar.update()
     seconds = round(sum(trial["seconds"] for trial in trials), 1)
     data = {"recipe": recipe.definition, "date": date.today().isoformat(), "seconds": seconds}
     record = Record(recipe, data | made_with | {"trials": trials})
@@ -73,6 +69,15 @@ class Bench:
             [self.recipe.dataset, self.recipe.task, asdict(trial), *self.cases], sort_keys=True
         )
         return self.folder / f"{trial.model}-seed{trial.seed}-{digest(identity.encode())[:8]}"
+
+    def tuned(self, search: list[Trial]) -> list[dict[str, Any]]:
+        """The losers' validation results, then the winner's test results with every seed."""
+        tuning = [self.result(trial, test=False) for trial in search]
+        best = max(range(len(search)), key=lambda index: tuning[index]["valid"][self.metric])
+        tested = [self.result(replace(search[best], seed=s), test=True) for s in self.recipe.seeds]
+        for loser in search[:best] + search[best + 1 :]:
+            shutil.rmtree(self.folder_of(loser), ignore_errors=True)
+        return tuning[:best] + tuning[best + 1 :] + tested
 
     def result(self, trial: Trial, test: bool) -> dict[str, Any]:
         folder = self.folder_of(trial)

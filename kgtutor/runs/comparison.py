@@ -1,6 +1,7 @@
 """Several models under one protocol, over several seeds, with intervals."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from kgtutor.models import Model
 from kgtutor.models.presets import resolve_settings
 from kgtutor.runs.lifecycle import train
 from kgtutor.runs.run import Run
+from kgtutor.training import series
 
 Entrant = str | type[Model] | tuple[str | type[Model], Mapping[str, Any]]
 
@@ -77,10 +79,12 @@ def compare(
         resolve_settings(model, graph.for_training(), entrants[label][1])  # fail before training
     entrants.setdefault("frequency", ("frequency", {}))
 
-    runs = {
-        label: [train(model, graph, seed=s, device=device, progress=progress, **own) for s in seeds]
-        for label, (model, own) in entrants.items()
-    }
+    runs: dict[str, list[Run]] = {label: [] for label in entrants}
+    with series(progress, "Comparison", len(entrants) * len(seeds), "run") as bar:
+        for (label, (model, own)), seed in product(entrants.items(), seeds):
+            run = train(model, graph, seed=seed, device=device, progress=progress, **own)
+            runs[label].append(run)
+            bar.update()
     return compare_runs(runs, split)
 
 

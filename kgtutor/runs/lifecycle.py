@@ -9,7 +9,7 @@ from uuid import uuid4
 import torch
 
 from kgtutor.data import KnowledgeGraph, load
-from kgtutor.errors import KgtutorError
+from kgtutor.errors import KgtutorError, shorten_traceback
 from kgtutor.models import Model, build
 from kgtutor.models.memory import too_large
 from kgtutor.models.settings import flatten, updated
@@ -106,7 +106,7 @@ def finish(run: Run, folder: Path | None, progress: bool, on_epoch: EpochHook | 
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)  # fail now, not after an epoch
     try:
-        for checkpoint in fit(run.model, run.graph, run.checkpoint, progress, on_epoch):
+        for checkpoint in fit(run.model, run.graph, run.checkpoint, progress, on_epoch, run.name):
             run.checkpoint = checkpoint
             if folder is not None and (started := time.monotonic()) >= next_save:
                 run.save(folder, overwrite=True)
@@ -120,6 +120,7 @@ def finish(run: Run, folder: Path | None, progress: bool, on_epoch: EpochHook | 
                 f"Interrupted after {len(run.checkpoint.history)} epochs. To go on, train again "
                 f"with out={str(folder)!r} and resume=True (on the command line, --resume)."
             )
+        shorten_traceback(interrupt)
         raise
     run.status, run.checkpoint = "finished", Checkpoint(history=run.checkpoint.history)
     run.model.eval()

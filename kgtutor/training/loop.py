@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from kgtutor.data import KnowledgeGraph
 from kgtutor.errors import KgtutorError
 from kgtutor.models import Model, Stage
 from kgtutor.training import checkpoint as state
 from kgtutor.training.checkpoint import Checkpoint, Position
+from kgtutor.training.progress import Progress
 from kgtutor.training.validation import Validation
 
 VALIDATIONS_PER_STAGE = 20
@@ -23,17 +24,13 @@ STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait, so it is done r
 EpochHook = Callable[[Model, dict[str, Any]], dict[str, Any] | None]
 
 
-def progress_bar(show: bool, **options: Any) -> tqdm:
-    """A bar for a terminal or a notebook. A log file gets none."""
-    return tqdm(leave=False, disable=None if show else True, **options)
-
-
 def fit(
     model: Model,
     graph: KnowledgeGraph,
     resume: Checkpoint | None = None,
     progress: bool = True,
     on_epoch: EpochHook | None = None,
+    name: str = "the model",
 ) -> Iterator[Checkpoint]:
     """Train, yielding a checkpoint after every epoch. The model ends with its best weights."""
     stages = model.stages()
@@ -44,17 +41,41 @@ def fit(
     if last.weights:
         model.load_state_dict(last.weights)
         state.restore_random_state(last.random, model.device)
+    shown, endings = Progress(progress), []
     for stage in stages[last.position.stage :]:
         start, share = last, (last.position.stage + 1) / len(stages)
         deadline = share * (model.settings.max_seconds or math.inf)
         counts = {"total": stage.epochs, "initial": start.position.epoch, "unit": "epoch"}
-        with progress_bar(progress, desc=stage.name, **counts) as bar:
-            for last in fit_stage(model, stage, validate, start, deadline, bar, on_epoch):
-                yield last
+        label = f"{stage.name}, " * (len(stages) > 1)
+        try:
+            with shown.bar(desc=stage.name, **counts) as bar:
+                for last in fit_stage(model, stage, validate, start, deadline, bar, on_epoch):
+                    yield last
+        except BaseException:
+            shown.write(f"Stopped training {name}: {label}{epochs_done(stage, last.position)}.")
+            raise
+        endings.append(label + ending(stage, last.position, model.settings.patience))
         if last.best_weights:
             model.load_state_dict(last.best_weights)
         last = Checkpoint(Position(last.position.stage + 1), last.history)
+    shown.write(f"Trained {name}: {'; '.join(endings)}.")
     model.eval()
+
+
+def epochs_done(stage: Stage, position: Position) -> str:
+    done = f"{position.epoch} of " * (position.epoch < stage.epochs)
+    return f"{done}{stage.epochs} epoch{'s' * (stage.epochs != 1)}"
+
+
+def ending(stage: Stage, position: Position, patience: int | None) -> str:
+    """How far a stage went, why it went no further, and which weights it kept."""
+    text = epochs_done(stage, position)
+    if position.epoch < stage.epochs:
+        stale = position.stale >= (patience or math.inf)
+        text += ", as validation had stopped improving" if stale else ", as max_seconds ran out"
+    if position.best_epoch not in (None, position.epoch):
+        text += f" (kept the best, epoch {position.best_epoch})"
+    return text
 
 
 def fit_stage(
