@@ -45,16 +45,24 @@ def use_style() -> None:
     matplotlib.rcParams.update(style)
 
 
+def png_of(plot: Figure, dpi: int = 150) -> bytes:
+    buffer = BytesIO()
+    plot.savefig(buffer, format="png", dpi=dpi, facecolor="white")
+    return buffer.getvalue()
+
+
+def screen_size(plot: Figure) -> tuple[int, int]:
+    """Its width and height on a page, in pixels."""
+    return round(plot.get_figwidth() * 96), round(plot.get_figheight() * 96)
+
+
 class Plot(Figure):
     """A figure that shows itself as a cell's last value, and that pyplot does not hold on to."""
 
-    def png(self, dpi: int = 150) -> bytes:
-        buffer = BytesIO()
-        self.savefig(buffer, format="png", dpi=dpi, facecolor="white")
-        return buffer.getvalue()
+    png = png_of
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        return self.png(), {"width": round(self.get_figwidth() * 96)}
+        return self.png(), {"width": screen_size(self)[0]}
 
 
 def figure(
