@@ -14,7 +14,7 @@ from kgtutor.course.exercise import load_exercises
 def test_a_reader_checks_gets_hints_and_sees_progress(monkeypatch):
     shown = []
     monkeypatch.setattr(notebook, "_open", notebook.Chapter())
-    monkeypatch.setattr(notebook, "display", lambda bundle, raw: shown.append(bundle["text/plain"]))
+    monkeypatch.setattr(notebook, "display", lambda bundle, **_: shown.append(bundle["text/plain"]))
     notebook.start_chapter("start")
 
     def pairwise_distances(queries, table):
@@ -25,9 +25,9 @@ def test_a_reader_checks_gets_hints_and_sees_progress(monkeypatch):
     for call in (notebook.hint, notebook.hint, notebook.hint, notebook.solution):
         call("sum_by_group")
     notebook.progress()
-    passed, first, second, third, answer, score = shown
+    passed, first, second, third, answer, score, book = shown
     assert "passed" in passed and "Hint 2" not in first and "Hint 2" in second and third == second
-    assert "index_add" in answer and "1 of 3 passed" in score
+    assert "index_add" in answer and "1 of 3 passed" in score and "book: 1 of" in book
     with pytest.raises(KgtutorError, match="did you mean 'sum_by_group'"):
         notebook.hint("sum_by_groups")
 

@@ -1,10 +1,13 @@
 """What a reader calls in a chapter: check, hint, solution, progress, claim and show_source."""
 
 import inspect
+import json
 import os
-from collections import Counter
+import sys
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -17,11 +20,14 @@ from pygments.lexers import PythonLexer
 from pygments.style import Style
 from pygments.token import Comment, Keyword, Name, Number, String
 
-from kgtutor.course.assign import PublicExercise
+from kgtutor.course.answers import cells_behind, digest
+from kgtutor.course.assign import PublicExercise, encode
 from kgtutor.course.checker import judge
 from kgtutor.course.comparing import failing_input, prose
-from kgtutor.course.exercise import Exercise, Function, load_exercises
-from kgtutor.errors import KgtutorError, unknown
+from kgtutor.course.exercise import Exercise, Function, load_exercises, solution_files
+from kgtutor.course.scorebook import Check, Scorebook, contents
+from kgtutor.errors import KgtutorError, shorten_traceback, unknown
+from kgtutor.kernel import notebook_shell
 from kgtutor.reference import dgl_missing
 from kgtutor.viz import use_style
 
@@ -30,7 +36,9 @@ MARKS = {
     "passed": ("✓", "0,158,115"),
     "failed": ("✗", "213,94,0"),
     "not attempted": ("○", "128,128,128"),
+    "changed": ("↻", "230,159,0"),
 }
+NO_CHAPTER = "No chapter is open: run the notebook's first code cell."
 
 
 class MidTones(Style):
@@ -48,13 +56,20 @@ class MidTones(Style):
 
 @dataclass
 class Chapter:
+    name: str = ""
     exercises: dict[str, Exercise] = field(default_factory=dict)
-    statuses: dict[str, str] = field(default_factory=dict)
     hints_given: Counter[str] = field(default_factory=Counter)
+    scorebook: Scorebook = field(default_factory=Scorebook)
+
+    @property
+    def statuses(self) -> dict[str, str]:
+        """Of the exercises that this process has checked."""
+        checks = self.scorebook.latest.values()
+        return {each.exercise: each.status for each in checks if each.chapter == self.name}
 
     def find(self, which: str | Function) -> Exercise:
         if not self.exercises:
-            raise KgtutorError("No chapter is open: run the notebook's first code cell.")
+            raise KgtutorError(NO_CHAPTER)
         if not isinstance(which, str) and not callable(which):
             raise KgtutorError("Pass the function itself, without calling it: check(my_function).")
         name = which if isinstance(which, str) else getattr(which, "__name__", "")
@@ -68,32 +83,50 @@ _open = Chapter()
 
 def start_chapter(source: str | Path) -> None:
     """Load a chapter's exercises, or an instructor's file of them, and set the figures' style."""
-    open_exercises(load_exercises(source))
+    name = str(source) if str(source) in solution_files() else digest(Path(source).as_posix())
+    open_exercises(load_exercises(source), name)
 
 
-def open_exercises(exercises: dict[str, Exercise]) -> None:
-    if list(exercises) != list(_open.exercises):  # rerunning the first cell keeps the score
-        _open.statuses.clear()
+def open_exercises(exercises: dict[str, Exercise], name: str = "") -> None:
+    """A handout has no name: it is known by its exercises and their public cases."""
+    name = name or digest(json.dumps([public_face(each) for each in exercises.values()]))
+    if name != _open.name:
         _open.hints_given.clear()
-    _open.exercises = exercises
+    _open.name, _open.exercises = name, exercises
     use_style()
+    if shell := notebook_shell():
+        shell.set_custom_exc((KeyboardInterrupt,), show_interrupt)
+        if not os.environ.get("KGTUTOR_STRICT"):  # tests and the web book have no reader
+            _open.scorebook.folder = Path(shell.starting_dir)
 
 
-def show(text: str, kind: str, rich: str) -> None:
-    display({"text/plain": text, f"text/{kind}": rich}, raw=True)
+def public_face(exercise: Exercise) -> Any:
+    cases = [(case, exercise.solution(*case)) for case in exercise.examples]
+    return encode((exercise.name, exercise.title, cases))
+
+
+def show_interrupt(shell: Any, kind: Any, interrupt: Any, trace: Any, **options: Any) -> None:
+    shorten_traceback(interrupt)
+    shell.showtraceback((kind, interrupt, trace))
+
+
+def show(text: str, kind: str, rich: str, **metadata: Any) -> None:
+    display({"text/plain": text, f"text/{kind}": rich}, raw=True, metadata=metadata)
 
 
 def show_markdown(text: str) -> None:
     show(text, "markdown", text)
 
 
-def show_box(status: str, title: str, message: str = "", details: str = "") -> None:
+def show_box(
+    status: str, title: str, message: str = "", details: str = "", **metadata: Any
+) -> None:
     mark, colour = MARKS[status]
     listing = details and f'<pre style="margin:.5em 0 0;background:none">{escape(details)}</pre>'
     style = f"border-left:4px solid rgb({colour});background:rgba({colour},.12);padding:.4em .8em"
     content = f"<b>{mark} {escape(title)}</b> {prose(message)}{listing}"
     html = f'<div class="mathjax_ignore" style="{style}">{content}</div>'
-    show(f"{mark} {title} {message}\n{details}".strip(), "html", html)
+    show(f"{mark} {title} {message}\n{details}".strip(), "html", html, **metadata)
 
 
 def check(answer: Function) -> None:
@@ -104,11 +137,14 @@ def check(answer: Function) -> None:
     if exercise.needs_dgl and dgl_missing():
         return show_box("not attempted", f"{exercise.name}: skipped.", dgl_missing())
     verdict = judge(exercise, answer)
-    _open.statuses[exercise.name] = verdict.status
+    cells = [] if verdict.status == "not attempted" else sorted(cells_behind(answer))
+    checked = Check(_open.name, exercise.name, verdict.status, time.time(), cells)
+    _open.scorebook.add(checked)
     message, details = verdict.message, failing_input(verdict.details)
     if verdict.status == "not attempted" and exercise.hints:
         message = f'Stuck? Try `hint("{exercise.name}")`.'
-    show_box(verdict.status, f"{exercise.name}: {verdict.status}.", message, details)
+    kept = {"kgtutor": asdict(checked)} if _open.scorebook.folder else {}
+    show_box(verdict.status, f"{exercise.name}: {verdict.status}.", message, details, **kept)
 
 
 def hint(which: str | Function) -> None:
@@ -135,23 +171,49 @@ def solution(which: str | Function) -> None:
     show_markdown(f"```python\n{source_of(exercise.solution)}\n```\n\n{exercise.explanation}")
 
 
+def current_statuses() -> defaultdict[tuple[str, str], str]:
+    """By chapter and exercise: the last verdict, or "changed" if it was on another answer."""
+    statuses: defaultdict[tuple[str, str], str] = defaultdict(lambda: "not attempted")
+    for key, (last, changed) in _open.scorebook.standings().items():
+        if last.chapter == _open.name and last.cells:
+            answer = getattr(sys.modules["__main__"], last.exercise, None)
+            changed |= not cells_behind(answer) <= set(last.cells)
+        statuses[key] = "changed" if changed else last.status
+    return statuses
+
+
+def tally(statuses: Iterable[str]) -> str:
+    counts = Counter(statuses)
+    changed = f", {counts['changed']} changed since checking" * (counts["changed"] > 0)
+    return f"{counts['passed']} of {counts.total()} passed{changed}"
+
+
+def overall(statuses: Iterable[str]) -> str:
+    return "passed" if set(statuses) == {"passed"} else "not attempted"
+
+
 def progress() -> None:
-    """Show which of this chapter's exercises passed when they were last checked."""
-    exercises = _open.exercises.values()
-    statuses = {each: _open.statuses.get(each.name, "not attempted") for each in exercises}
-    passed = [each for each in exercises if statuses[each] == "passed"]
-    core = f"{sum(each.core for each in passed)} of {sum(each.core for each in exercises)}"
+    """Show which exercises have passed, in this chapter and in the whole book."""
+    if not _open.exercises:
+        raise KgtutorError(NO_CHAPTER)
+    statuses = current_statuses()
+    own = {each: statuses[_open.name, each.name] for each in _open.exercises.values()}
+    core = [status for each, status in own.items() if each.core]
+    message = f"Core route: {core.count('passed')} of {len(core)}." if core else ""
+    if _open.scorebook.unsaved:
+        message += " This folder cannot be written to, so save a copy of the notebook elsewhere."
     rows = [
         f"{MARKS[status][0]} {each.title} ({each.name}){' · core' * each.core}"
-        for each, status in statuses.items()
+        + " · changed: check it again" * (status == "changed")
+        for each, status in own.items()
     ]
-    status = "passed" if len(passed) == len(exercises) else "not attempted"
-    show_box(
-        status,
-        f"{len(passed)} of {len(exercises)} passed.",
-        f"Core route: {core}.",
-        "\n".join(rows),
-    )
+    show_box(overall(own.values()), f"{tally(own.values())}.", message, "\n".join(rows))
+
+    if _open.name in solution_files():
+        book = {title: [statuses[name, each] for each in its] for name, title, its in contents()}
+        rows = [f"{MARKS[overall(row)][0]} {title}: {tally(row)}" for title, row in book.items()]
+        every = [status for row in book.values() for status in row]
+        show_box(overall(every), f"The whole book: {tally(every)}.", details="\n".join(rows))
 
 
 def conditions_in(holds: Any) -> Iterator[Any]:
