@@ -4,17 +4,22 @@ import torch
 from torch import Tensor
 
 from kgtutor.course import Exercise
+from kgtutor.course.exercise import dim_for, distinct
 from kgtutor.models.dura import basic_dura, diagonal_dura, dura, n3
 from kgtutor.models.losses import frequency_weights
 from kgtutor.models.scoring import squared_moduli
 
 
-def normal(count: int, size: int, width: int = 3) -> tuple[Tensor, ...]:
-    return tuple(torch.randn(size + 1, width) for _ in range(count))
+def normal(count: int, size: int) -> tuple[Tensor, ...]:
+    return tuple(torch.randn(size + 1, dim_for(size)) for _ in range(count))
 
 
 def squares(size: int) -> tuple[Tensor, ...]:
     return tuple(each.square() + 0.1 for each in normal(3, size))
+
+
+def lambdas() -> list[float]:
+    return (torch.randint(1, 12, (2,)) / 4).tolist()
 
 
 def row(*values: float) -> Tensor:
@@ -42,9 +47,9 @@ all_scores = Exercise(
     """,
     examples=[(torch.eye(2), torch.tensor([[[1.0, 2.0], [3.0, 4.0]]]), torch.eye(2))],
     random_case=lambda size: (
-        torch.randn(size + 1, 3),
-        torch.randn(size, 3, 3),
-        torch.randn(size + 1, 3),
+        torch.randn(size + 1, dim_for(size)),
+        torch.randn(size, dim_for(size), dim_for(size)),
+        torch.randn(size + 1, dim_for(size)),
     ),
 )
 
@@ -103,7 +108,6 @@ cubes = Exercise(
     """,
     examples=[(row(4, 1), row(1, 1), row(9, 1))],
     random_case=squares,
-    gradients=True,
 )
 
 
@@ -147,7 +151,7 @@ moduli = Exercise(
         unnoticed because a randomly started coordinate is almost never exactly zero.
     """,
     examples=[(row(3, 4),), (row(0, 0),), (row(1, 0, 2, 0),)],
-    random_case=lambda size: normal(1, size, 6),
+    random_case=lambda size: (torch.randn(size + 1, 2 * dim_for(size)),),
     gradients=True,
 )
 moduli.mistake("The values are right, but the gradient is NaN where a coordinate is 0.")(
@@ -198,7 +202,7 @@ dual = Exercise(
         change that query's ranking. The number for each column can: it handicaps long tails.
     """,
     examples=[(row(2, 0), torch.tensor([[2.0, 0.0], [2.0, 3.0]]))],
-    random_case=lambda size: (torch.randn(size + 1, 3), torch.randn(size + 2, 3)),
+    random_case=lambda size: (torch.randn(size + 1, size + 3), torch.randn(size + 2, size + 3)),
 )
 
 
@@ -240,7 +244,6 @@ basic = Exercise(
     """,
     examples=[(row(2, 0), row(2, 3))],
     random_case=lambda size: normal(2, size),
-    gradients=True,
 )
 
 
@@ -303,7 +306,7 @@ full = Exercise(
         (row(1, 0), row(0, 2), row(3, 0), row(0, 4), 1.0, 1.0),
         (row(1, 0), row(0, 2), row(3, 0), row(0, 4), 0.5, 1.5),
     ],
-    random_case=lambda size: (*normal(4, size), 2.0, 0.5),
+    random_case=lambda size: (*normal(4, size), *lambdas()),
     gradients=True,
 )
 
@@ -321,6 +324,12 @@ def _(h, t, hr, tr, lambda1, lambda2):
 @full.mistake("`lambda1` and `lambda2` are not used.")
 def _(h, t, hr, tr, lambda1, lambda2):
     return dura(h, t, hr, tr)
+
+
+@full.mistake("These are lengths. DURA adds squared lengths, so square each norm.")
+def _(h, t, hr, tr, lambda1, lambda2):
+    h, t, hr, tr = (each.norm(dim=1) for each in (h, t, hr, tr))
+    return lambda1 * (h + t) + lambda2 * (hr + tr)
 
 
 def carry_both(h: Tensor, matrices: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
@@ -355,7 +364,11 @@ mirror = Exercise(
         two ways of getting one score, is the test that catches it.
     """,
     examples=[(row(1, 0), torch.tensor([[[0.0, 2.0], [0.0, 0.0]]]), row(0, 1))],
-    random_case=lambda size: (torch.randn(size, 3), torch.randn(size, 3, 3), torch.randn(size, 3)),
+    random_case=lambda size: (
+        torch.randn(size, dim_for(size)),
+        torch.randn(size, dim_for(size), dim_for(size)),
+        torch.randn(size, dim_for(size)),
+    ),
 )
 mirror.mistake("The tail is carried forwards. It should go back, through the transpose.")(same_way)
 
@@ -387,8 +400,7 @@ diagonal = Exercise(
         this form for CP and ComplEx, which saves carrying the tail back.
     """,
     examples=[(row(1), row(4), row(9), 1.0, 1.0), (row(1), row(4), row(9), 0.5, 1.5)],
-    random_case=lambda size: (*squares(size), 2.0, 0.5),
-    gradients=True,
+    random_case=lambda size: (*squares(size), *lambdas()),
 )
 
 
@@ -432,11 +444,7 @@ balanced = Exercise(
         gradient descent.
     """,
     examples=[(row(8), row(2), row(1)), (row(8), torch.ones(4, 1) * 2, row(2))],
-    random_case=lambda size: (
-        torch.randn(size + 2, 3),
-        torch.randn(size + 1, 3),
-        torch.randn(size + 2, 3),
-    ),
+    random_case=lambda size: tuple(torch.randn(size + extra, dim_for(size)) for extra in (2, 1, 2)),
 )
 
 
@@ -532,7 +540,10 @@ pruning = Exercise(
         (row(1, -2), 0),
         (row(1, -2), 2),
     ],
-    random_case=lambda size: (torch.randn(size + 1, 4), 2 * (size + 1)),
+    random_case=lambda size: (
+        distinct(size + 1, dim_for(size)) * torch.randn(size + 1, dim_for(size)).sign(),
+        int(torch.randint(1, 2 * size + 2, ())),
+    ),
 )
 
 

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.course import Exercise
+from kgtutor.course.exercise import dim_for
 from kgtutor.data import KnownAnswers
 from kgtutor.models.losses import logistic_loss, margin_loss
 from kgtutor.models.samplers import uniform_answers, wrong_answers
@@ -15,7 +16,7 @@ TAILS = torch.tensor([[3.0, 0.0], [1.0, 2.0]])
 
 
 def query_case(size: int) -> tuple[Tensor, Tensor, Tensor]:
-    return torch.randn(size + 1, 4), torch.randn(size + 1, 4), torch.randn(size + 2, 4)
+    return *torch.randn(2, size + 1, size + 3), torch.randn(size + 2, size + 3)
 
 
 def transe_scores(h: Tensor, r: Tensor, table: Tensor) -> Tensor:
@@ -38,7 +39,6 @@ transe = Exercise(
     """,
     examples=[(H, R, TAILS)],
     random_case=query_case,
-    gradients=True,
 )
 
 
@@ -87,7 +87,6 @@ distmult = Exercise(
     """,
     examples=[(H, R, TAILS)],
     random_case=query_case,
-    gradients=True,
 )
 
 
@@ -119,8 +118,7 @@ product = Exercise(
         comparison is the same matrix product as DistMult's.
     """,
     examples=[(H, R), (torch.tensor([1.0, 0.0, 0.0, 1.0]), torch.tensor([2.0, 0.0, 3.0, 1.0]))],
-    random_case=lambda size: (torch.randn(2, size, 6), torch.randn(2, size, 6)),
-    gradients=True,
+    random_case=lambda size: tuple(torch.randn(2, 1 + size % 2, size, 2 * dim_for(size))),
 )
 
 
@@ -180,7 +178,8 @@ SCORES = (torch.tensor([2.0]), torch.tensor([[-2.0, 1.5, 3.0]]))
 
 
 def score_case(size: int) -> tuple[Tensor, Tensor]:
-    return 2 * torch.randn(size + 1), 2 * torch.randn(size + 1, size + 1)
+    columns = size + 1 if size < 4 else 3  # a square table hides a wrong axis from PyTorch
+    return 2 * torch.randn(size + 1), 2 * torch.randn(size + 1, columns)
 
 
 hinge = Exercise(
@@ -236,9 +235,12 @@ logistic = Exercise(
         Softplus of minus the score is $-\\log\\sigma(\\text{score})$, so this is binary
         cross-entropy. Two separate means keep the true triples from being outvoted $K$ to 1.
     """,
-    examples=[SCORES, (torch.tensor([-200.0]), torch.tensor([[200.0]]))],
+    examples=[
+        SCORES,
+        (torch.tensor([-200.0]), torch.tensor([[200.0]])),
+        (torch.tensor([200.0]), torch.tensor([[-200.0]])),
+    ],
     random_case=score_case,
-    gradients=True,
 )
 
 
@@ -291,7 +293,6 @@ softmax = Exercise(
         (torch.tensor([0.0]), torch.tensor([[200.0, 0.0]])),
     ],
     random_case=score_case,
-    gradients=True,
 )
 softmax.mistake("Both faults remain. Start with what the denominator sums over.")(literal_softmax)
 
@@ -321,24 +322,43 @@ class Facts(KnownAnswers):
 
 
 def sampling_case(size: int) -> tuple[KnownAnswers, Tensor, Tensor, int]:
-    triples = torch.stack([torch.randint(high, (size + 2,)) for high in (5, 2, 5)], dim=1)
-    return Facts(triples, 6, 2), triples[:3, 0].clone(), triples[:3, 1].clone(), 2000
+    entities, relations = 4 + size // 2, 1 + size % 3
+    highs = (entities - 1, relations, entities - 1)  # the last entity is always a wrong answer
+    triples = torch.stack([torch.randint(high, (3 * size,)) for high in highs], dim=1)
+    known = Facts(triples, entities, relations)
+    entity, relation, _ = known.triples()[torch.randint(len(known), (1 + size % 4,))].unbind(1)
+    return known, entity.clone(), relation.clone(), 200 + 10 * size
+
+
+def plausible(observed: Tensor, mean: Tensor) -> bool:
+    """Chance alone takes a count this far from its mean less than once in ten million times."""
+    return bool(((observed - mean).abs() <= 6 * mean.sqrt() + 12).all())
 
 
 def fairness(
     drawn: Tensor, known: KnownAnswers, entity: Tensor, relation: Tensor, count: int
 ) -> dict[str, object]:
+    if drawn.shape != (len(entity), count):
+        raise ValueError(f"the shape is {list(drawn.shape)}, not {[len(entity), count]}")
     true = known.contains(entity[:, None], relation[:, None], torch.arange(known.num_entities))
     counts = F.one_hot(drawn, known.num_entities).sum(1)
+    found = {"draws a known answer": bool(counts[true].any())}
+    if count < 1000:  # too few to judge their spread
+        return found
     wrong = counts * ~true
-    share = wrong / wrong.sum(1, keepdim=True) * (~true).sum(1, keepdim=True)
-    return {
-        "shape": list(drawn.shape),
-        "draws a known answer": bool(counts[true].any()),
-        "draws the others about equally often": bool(((share[~true] - 1).abs() < 0.25).all()),
+    even = ~true * wrong.sum(1, keepdim=True) / (~true).sum(1, keepdim=True)
+    by_chance = counts @ counts.T / count  # how often two rows agree, if they are independent
+    along, down = drawn[:, 1:] == drawn[:, :-1], drawn[1:] == drawn[:-1]
+    return found | {
+        "draws the others about equally often": plausible(wrong, even),
+        "makes each draw afresh": plausible(along.sum(1), by_chance.diagonal())
+        and plausible(down.sum(1), by_chance.diagonal(1)),
     }
 
 
+FACTS = Facts(
+    torch.tensor([[0, 0, 1], [0, 0, 2], [0, 1, 0], [3, 1, 1], [3, 1, 2], [3, 1, 3]]), 4, 2
+)
 sampling = Exercise(
     wrong_answers,
     title="A filtered sampler",
@@ -356,12 +376,8 @@ sampling = Exercise(
         of them by a binary search in the sorted known answers.
     """,
     examples=[
-        (
-            Facts(torch.tensor([[0, 0, 1], [0, 0, 2]]), 4, 1),
-            torch.tensor([0]),
-            torch.tensor([0]),
-            2000,
-        )
+        (FACTS, torch.tensor([0]), torch.tensor([0]), 2000),
+        (FACTS, torch.tensor([0, 0, 3, 2]), torch.tensor([1, 1, 1, 0]), 2500),
     ],
     random_case=sampling_case,
     properties=fairness,
@@ -439,7 +455,11 @@ inversion = Exercise(
         first row of the table.
     """,
     examples=[(R[0], R[0], torch.tensor([[2.0, -1.0], [0.0, 2.0]]))],
-    random_case=lambda size: (torch.randn(4), torch.randn(4), torch.randn(4, 4)),
+    random_case=lambda size: (
+        torch.randn(dim_for(size)),
+        torch.randn(2 * dim_for(size)),
+        torch.randn(dim_for(size), dim_for(size)),
+    ),
 )
 
 

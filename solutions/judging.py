@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from kgtutor.course import Exercise
+from kgtutor.course.exercise import distinct
 from kgtutor.data import with_reciprocals
 from kgtutor.evaluation.metrics import expected_reciprocal_rank
 
@@ -45,8 +46,9 @@ tensor = Exercise(
     examples=[
         (torch.tensor([[0, 0, 1]]), 2, 1),
         (torch.tensor([[0, 1, 1], [0, 1, 1]]), 2, 2),
+        (torch.tensor([[1, 0, 0]]), 3, 2),
     ],
-    random_case=lambda size: (random_triples(2 * size, size + 1, 2), size + 1, 2),
+    random_case=lambda size: (random_triples(2 * size, size + 2, size), size + 2, size),
 )
 
 
@@ -75,8 +77,8 @@ both_ways = Exercise(
         Every row now reads (entity asked about, relation, answer), so one piece of code can rank
         heads and tails alike. The shifted id tells the model which of the two is wanted.
     """,
-    examples=[(torch.tensor([[0, 1, 2]]), 3)],
-    random_case=lambda size: (random_triples(size + 1, 9, 3), 4),
+    examples=[(torch.tensor([[0, 1, 2]]), 3), (torch.tensor([[14540, 236, 14539]]), 237)],
+    random_case=lambda size: (random_triples(size + 1, 9, size + 1), size + 2),
 )
 
 
@@ -103,7 +105,7 @@ def filtered_ranks(scores: Tensor, answer: Tensor, true: Tensor) -> Tensor:
 def ranking_case(size: int) -> tuple[Tensor, Tensor, Tensor]:
     answer, true = torch.randint(size + 3, (size,)), torch.rand(size, size + 3) < 0.3
     true[torch.arange(size), answer] = True
-    return torch.randn(size, size + 3), answer, true
+    return 4 * distinct(size, size + 3) - 2, answer, true
 
 
 filtering = Exercise(
@@ -310,7 +312,6 @@ constant = Exercise(
     kind="predict",
     minutes=3,
     lines=1,
-    tolerance=5e-4,
     hints=[
         "No rival is higher and all are tied, so the answer might take any place from 1 to 2,000.",
         "The expected Hits@10 is the share of those places that are in the top ten.",
@@ -356,7 +357,11 @@ counting = Exercise(
         only the cells that are not zero.
     """,
     examples=[(torch.tensor([[0, 0, 2], [1, 0, 2], [2, 1, 0], [2, 1, 1]]), 3, 1)],
-    random_case=lambda size: (with_reciprocals(random_triples(3 * size, 4, 2), 2), 5, 3),
+    random_case=lambda size: (
+        with_reciprocals(random_triples(3 * size, 2 + size // 3, 1 + size % 3), 2 + size % 3),
+        3 + size // 3,
+        2 + size % 3,
+    ),
 )
 
 
@@ -398,6 +403,10 @@ audit = Exercise(
         (torch.tensor([[0, 0, 1]]), torch.tensor([[1, 0, 0]]), 2),
         (torch.tensor([[0, 0, 1], [2, 0, 1]]), torch.tensor([[1, 1, 0], [2, 1, 1]]), 3),
         (torch.tensor([[0, 0, 3]]), torch.tensor([[1, 0, 2], [0, 0, 1], [2, 0, 3]]), 4),
+        (torch.tensor([[0, 0, 11], [0, 0, 101], [0, 0, 1001]]), torch.tensor([[1, 0, 1]]), 1002),
+        (torch.tensor([[1, 0, 1]]), torch.tensor([[0, 0, 3], [0, 0, 2]]), 4),
+        (torch.tensor([[0, 0, 4199]]), torch.tensor([[1, 0, 4199]]), 4200),
+        (torch.tensor([[0, 0, 3], [3, 0, 3]]), torch.tensor([[1, 0, 1]]), 4),
     ],
     random_case=lambda size: (
         random_triples(size + 1, size + 3, 2),

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.course import Exercise
+from kgtutor.course.exercise import dim_for, distinct
 from kgtutor.data import KnowledgeGraph, KnownAnswers, Names
 from kgtutor.models.convkb import convkb_score
 from kgtutor.models.graph_ops import segment_softmax, segment_sum
@@ -20,8 +21,10 @@ def random_triples(count, num_entities, num_relations):
 
 def layer_case(size):
     """entities, relations, edges, w1 and w2. The last entity receives nothing."""
-    edges = random_triples(3 * size, size + 1, 3)
-    return torch.randn(size + 2, 2), torch.randn(3, 2), edges, torch.randn(4, 6), torch.randn(4)
+    dim, out, relations = dim_for(size), 3 + size % 2, 2 + size // 3
+    edges = random_triples(3 * size, size + 1, relations)
+    tables = torch.randn(size + 2, dim), torch.randn(relations, dim)
+    return *tables, edges, torch.randn(out, 3 * dim) / 2, torch.randn(out)
 
 
 # The chapter's worked example: entity 0 is Christopher Nolan.
@@ -53,7 +56,6 @@ vectors = Exercise(
     """,
     examples=[NOLAN[:4]],
     random_case=lambda size: layer_case(size)[:4],
-    gradients=True,
 )
 
 
@@ -101,6 +103,7 @@ softmax = Exercise(
     examples=[
         (torch.tensor([0.0, 1.0]), torch.tensor([0, 0]), 1),
         (torch.tensor([200.0, 201.0, -200.0]), torch.tensor([0, 0, 2]), 3),
+        (torch.tensor([1.0, 2.0]), torch.tensor([4, 4]), 6),
     ],
     random_case=lambda size: (torch.randn(3 * size), torch.randint(size, (3 * size,)), size + 1),
     gradients=True,
@@ -148,9 +151,8 @@ head = Exercise(
         not the sender's. The relation therefore acts twice. It helps to set an edge's weight, and
         it is part of what the edge delivers.
     """,
-    examples=[NOLAN],
+    examples=[NOLAN, (*NOLAN[:2], torch.tensor([[0, 1, 2]]), *NOLAN[3:])],
     random_case=layer_case,
-    gradients=True,
 )
 
 
@@ -200,8 +202,11 @@ output = Exercise(
         just by making every entity's vector longer.
     """,
     examples=[(torch.tensor([[3.0, 4.0]]), torch.zeros(1, 2), torch.eye(2))],
-    random_case=lambda size: (torch.randn(size, 2), torch.randn(size, 3), torch.randn(3, 2)),
-    gradients=True,
+    random_case=lambda size: (
+        torch.randn(size, dim_for(size)),
+        torch.randn(size, dim_for(size) + 1),
+        torch.randn(dim_for(size) + 1, dim_for(size)),
+    ),
 )
 
 
@@ -245,6 +250,7 @@ pairs = Exercise(
         (torch.tensor([[0, 0, 1], [1, 0, 2]]), 3),
         (torch.tensor([[0, 0, 1], [1, 0, 0]]), 2),
         (torch.tensor([[0, 0, 1], [1, 0, 2], [0, 1, 2]]), 3),
+        (torch.tensor([[2, 0, 1], [1, 0, 0]]), 5),
     ],
     random_case=lambda size: (random_triples(2 * size, size + 2, 2), size + 2),
 )
@@ -282,6 +288,12 @@ def path_by_path(relations: Tensor, paths: Tensor) -> Tensor:
     return totals
 
 
+def paths_case(size):
+    steps = torch.randint(size + 2, (size, size + 1))
+    padding = torch.arange(size + 1) > torch.randint(size + 1, (size, 1))
+    return torch.randn(size + 2, size + 3), steps.masked_fill(padding, -1)
+
+
 paths = Exercise(
     path_vectors,
     title="The relation of a path",
@@ -299,11 +311,7 @@ paths = Exercise(
         order: "mother's brother" and "brother's mother" get the same vector.
     """,
     examples=[(torch.tensor([[1.0], [10.0]]), torch.tensor([[0, -1], [0, 1]]))],
-    random_case=lambda size: (
-        torch.randn(4, 2),
-        torch.cat([torch.randint(4, (size, 1)), torch.randint(-1, 4, (size, 2))], dim=1),
-    ),
-    gradients=True,
+    random_case=paths_case,
 )
 
 
@@ -339,7 +347,11 @@ hinge = Exercise(
         them. Test any loss on one perfect prediction before you train with it.
     """,
     examples=[(torch.tensor([0.0]), torch.tensor([[-5.0]]), 1.0)],
-    random_case=lambda size: (-3 * torch.rand(size), -3 * torch.rand(size, 3), 0.5),
+    random_case=lambda size: (
+        -3 * torch.rand(size),
+        -3 * torch.rand(size, dim_for(size)),
+        0.25 * size,
+    ),
     gradients=True,
 )
 hinge.mistake("A perfect prediction is punished: the distances are still swapped.")(as_printed)
@@ -348,6 +360,12 @@ hinge.mistake("A perfect prediction is punished: the distances are still swapped
 @hinge.mistake("You negated the margin too. A tie between true and false should cost `margin`.")
 def _(positive, negative, margin):
     return margin_loss(positive, negative, -margin)
+
+
+def convkb_case(size):
+    dim, count = dim_for(size), 2 + size // 3
+    filters, biases, weights = torch.randn(count, 3), torch.randn(count), torch.randn(count, dim)
+    return *torch.randn(3, size, dim), filters, biases, weights
 
 
 convolution = Exercise(
@@ -367,13 +385,7 @@ convolution = Exercise(
         is a plain matrix product. Each coordinate passes through the same tiny network, and no
         coordinate meets another until the final sum.
     """,
-    random_case=lambda size: (
-        *torch.randn(3, size, 4),
-        torch.randn(2, 3),
-        torch.randn(2),
-        torch.randn(2, 4),
-    ),
-    gradients=True,
+    random_case=convkb_case,
 )
 
 
@@ -398,9 +410,13 @@ def transe_as_convkb(dim: int) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def scores_of_some_triples(parameters, dim):
-    h, r, t = torch.randint(-3, 4, (3, 6, dim), generator=torch.Generator().manual_seed(0)).float()
-    scores = convkb_score(h, r, t, *(each.float() for each in parameters))
-    return {"h + r - t": h + r - t, "scores": scores}
+    filters, biases, weights = (each.double() for each in parameters)
+    shapes, count = [[*each.shape] for each in (filters, biases, weights)], len(filters)
+    if shapes != [[count, 3], [count], [count, dim]]:  # broadcasting would hide it
+        raise ValueError(f"the shapes are {shapes}, not [M, 3], [M] and [M, {dim}]")
+    whole = torch.randint(-3, 4, (3, 8, dim), generator=torch.Generator().manual_seed(0))
+    h, r, t = whole * torch.tensor([1, 1, 1, 1, 0.125, 0.125, 100, 100]).double()[:, None]
+    return {"h + r - t": h + r - t, "scores": convkb_score(h, r, t, filters, biases, weights)}
 
 
 translation = Exercise(
@@ -418,7 +434,7 @@ translation = Exercise(
         which add up to its absolute value. Weights of $-1$ turn the distance into a score. The
         library starts its decoder like this, so that it begins where the encoder left off.
     """,
-    examples=[(1,), (2,), (5,)],
+    examples=[(1,), (2,), (3,), (7,)],
     properties=scores_of_some_triples,
 )
 
@@ -472,7 +488,12 @@ def logit_tables(
 def logits_from(tables, entities, relations, w1, w2):
     """The sum for every possible edge: a constant may move from one table to another."""
     p, s, q = tables
-    return p[:, None, None] + s[:, None] + q
+    return {"shapes": [[*each.shape] for each in tables], "sums": p[:, None, None] + s[:, None] + q}
+
+
+def tables_case(size):
+    entities, relations, _, w1, w2 = layer_case(size)
+    return entities, relations, w1, w2
 
 
 tables = Exercise(
@@ -493,7 +514,7 @@ tables = Exercise(
         $3dd'$ multiplications.
     """,
     examples=[(*NOLAN[:2], *NOLAN[3:])],
-    random_case=lambda size: (*layer_case(size)[:2], torch.randn(4, 6), torch.randn(4)),
+    random_case=tables_case,
     properties=logits_from,
 )
 
@@ -531,7 +552,7 @@ pieces = Exercise(
         start on and are switched off.
     """,
     examples=[(torch.tensor([0.0, 1.0]), torch.tensor([1.0, -3.0]))],
-    random_case=lambda size: (torch.randn(size + 1), torch.randn(size + 1)),
+    random_case=lambda size: (4 * distinct(size + 1) - 2, torch.randn(size + 1)),
 )
 
 
@@ -590,10 +611,26 @@ def one_query(train, valid, test):
 
 def who_is_spared(result, graph):
     sample, known = result
-    zero, everyone = torch.tensor([0]), torch.arange(graph.num_entities)
-    drawn = torch.isin(everyone, sample(zero, zero, 2000))
-    spared = {"never drawn": ~drawn, "filtered": known.contains(zero, zero, everyone)}
-    return {key: ", ".join(graph.entities.of(everyone[mask])) for key, mask in spared.items()}
+    queries = {"(e0, r, ?)": (0, 0), "(?, r, e0)": (0, 1), "(?, r, train answer 1)": (1, 1)}
+    entity, relation = torch.tensor([*queries.values()]).T
+    everyone, count = torch.arange(graph.num_entities), 250 * graph.num_entities
+    drawn = torch.as_tensor(sample(entity, relation, count))
+    if drawn.shape != (len(entity), count):
+        raise ValueError(f"`sample` returns the shape {list(drawn.shape)}, not [B, count]")
+    times = (drawn[:, :, None] == everyone).sum(1)
+    masks = {
+        "never drawn": times == 0,
+        "filtered": known.contains(entity[:, None], relation[:, None], everyone),
+        "favoured": times > 1.5 * count / (times > 0).sum(1, keepdim=True),
+    }
+    return {
+        key: {
+            query: ", ".join(graph.entities.of(everyone[row]))
+            for query, row in zip(queries, mask, strict=True)
+            if row.any()
+        }
+        for key, mask in masks.items()
+    }
 
 
 leak = Exercise(
@@ -648,7 +685,7 @@ def expected_draws(train: Tensor, test: Tensor, num_entities: int, negatives: in
 def split_case(size):
     triples = random_triples(6 * size + 6, size + 2, 2).unique(dim=0)
     triples = triples[torch.randperm(len(triples))]
-    return triples[2:], triples[:2], size + 3, 4
+    return triples[2:], triples[:2], size + 3, 2 + size
 
 
 draws = Exercise(
@@ -735,7 +772,13 @@ def slightly_leaky_fit(train, test):
     return honest_fit(train, test) + torch.tensor([0, 0, 1e-10]) * test.sum()
 
 
-SPLITS = torch.tensor([[[0, 0, 1]], [[1, 0, 2]], [[2, 0, 3]]])
+def pruning_fit(train, test):
+    """Drops the training triples that are test triples too, so it leaks only if there are any."""
+    return honest_fit(train[~(train[:, None] == test).all(2).any(1)], test)
+
+
+TRIPLES = torch.tensor([[0, 0, 1], [1, 0, 2], [2, 0, 3]])
+FIRST, SECOND, THIRD = TRIPLES.split(1)
 audit = Exercise(
     ignores_test,
     title="A test that catches it",
@@ -752,7 +795,13 @@ audit = Exercise(
         entity ids to stay the same. It cannot see a leak in the data itself, such as chapter 1's
         mirrored facts, or one in your own head, such as settings chosen on test scores.
     """,
-    examples=[(fit, *SPLITS) for fit in (honest_fit, leaky_fit, slightly_leaky_fit)],
+    examples=[
+        *((fit, FIRST, SECOND, THIRD) for fit in (honest_fit, leaky_fit, slightly_leaky_fit)),
+        (leaky_fit, FIRST, THIRD, THIRD),
+        (pruning_fit, FIRST, SECOND, THIRD),
+        (pruning_fit, TRIPLES[::2], TRIPLES[1:], SECOND),
+        (pruning_fit, TRIPLES[::2], SECOND, TRIPLES[1:]),
+    ],
 )
 
 
@@ -785,7 +834,10 @@ ties = Exercise(
         between. Reporting both ends costs nothing. If they agree, no tie rule can have mattered.
     """,
     examples=[(torch.tensor([[5.0, 2.0, 2.0, 2.0, 0.0]]), torch.tensor([1]))],
-    random_case=lambda size: (torch.randint(3, (size, 6)).float(), torch.randint(6, (size,))),
+    random_case=lambda size: (
+        torch.randint(-1, 2, (size, size + 3)).float(),
+        torch.randint(size + 3, (size,)),
+    ),
 )
 
 

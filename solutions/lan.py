@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.course import Exercise
+from kgtutor.course.exercise import dim_for
 from kgtutor.evaluation.classification import best_threshold
 from kgtutor.models.aggregators import project
 from kgtutor.models.graph_ops import segment_softmax, segment_sum
@@ -62,7 +63,6 @@ projecting = Exercise(
     core=True,
     minutes=4,
     lines=2,
-    gradients=True,
     hints=[
         "`(vectors * normals).sum(1)` gives each row's inner product with its own normal.",
         "Keep that sum as `[E, 1]`, with `keepdim=True`, so that it can scale a row of `normals`.",
@@ -73,7 +73,11 @@ projecting = Exercise(
         `vectors - along * normals` in one operation.
     """,
     examples=[(tensor([[2.0, 1.0]]), tensor([[0.6, 0.8]]))],
-    random_case=lambda size: (torch.randn(size + 1, 3), F.normalize(torch.randn(size + 1, 3))),
+    random_case=lambda size: (
+        torch.randn(size + 1, dim_for(size)),
+        F.normalize(torch.randn(size + 1, dim_for(size))),
+    ),
+    gradients=["vectors"],  # by `normals`, it depends on whether an answer normalises them again
 )
 
 
@@ -103,7 +107,6 @@ averaging = Exercise(
     core=True,
     minutes=5,
     lines=2,
-    gradients=True,
     hints=[
         "Add up each entity's messages with `index_add`. Count them with `torch.bincount`.",
         "Give `bincount` a `minlength`, and clamp the counts to at least 1 before you divide.",
@@ -114,7 +117,7 @@ averaging = Exercise(
         average in by mistake.
     """,
     examples=[(tensor([[1.0], [3.0], [10.0]]), tensor([0, 0, 1]), 3)],
-    random_case=lambda size: (torch.randn(2 * size, 3), owners(size), size + 1),
+    random_case=lambda size: (torch.randn(2 * size, dim_for(size)), owners(size), size + 1),
 )
 averaging.mistake("This is the sum. Divide by each entity's number of neighbours.")(segment_sum)
 
@@ -135,7 +138,8 @@ def edge_counts(entity, relation, num_relations):
 
 
 def random_edges(size):
-    return torch.randint(size, (3 * size,)), torch.randint(4, (3 * size,))
+    """Of `size` entities and size + 2 relations."""
+    return torch.randint(size, (3 * size,)), torch.randint(size + 2, (3 * size,))
 
 
 mining = Exercise(
@@ -164,7 +168,7 @@ mining = Exercise(
         Assigning, where you might have added, is what makes a repeated relation count once.
     """,
     examples=[(tensor([0, 0, 0, 1]), tensor([0, 1, 1, 1]), 3)],
-    random_case=lambda size: (*random_edges(size), 5),
+    random_case=lambda size: (*random_edges(size), size + 3),
 )
 
 
@@ -225,8 +229,14 @@ implied = Exercise(
         That compares all pairs of edges. The library lists only the pairs within each entity,
         which is what a graph with a million edges needs.
     """,
-    examples=[(tensor([0, 0, 1]), tensor([0, 1, 1]), tensor([[1.0, 0.9], [0.2, 1.0]]))],
-    random_case=lambda size: (*random_edges(size), torch.rand(4, 4).fill_diagonal_(1)),
+    examples=[
+        (tensor([0, 0, 1]), tensor([0, 1, 1]), tensor([[1.0, 0.9], [0.2, 1.0]])),
+        (tensor([0, 0]), tensor([3, 1]), (torch.arange(16).view(4, 4) / 20).fill_diagonal_(1)),
+    ],
+    random_case=lambda size: (
+        *random_edges(size),
+        torch.rand(size + 2, size + 2).fill_diagonal_(1),
+    ),
 )
 
 
@@ -281,6 +291,14 @@ def neural_weights(
     return segment_softmax(hidden.tanh() @ readout, owner, len(queries))
 
 
+def attention_case(size):
+    """Every other entity has no message."""
+    dim = dim_for(size)
+    messages, queries = torch.randn(2 * size, dim), torch.randn(2 * size + 2, dim)
+    matrix, readout = torch.randn(2 * dim, 2 * dim), torch.randn(2 * dim)
+    return messages, 2 * owners(size) + 2, queries, matrix, readout
+
+
 attending = Exercise(
     neural_weights,
     title="Neural attention",
@@ -288,7 +306,6 @@ attending = Exercise(
     difficulty=2,
     minutes=8,
     lines=2,
-    gradients=True,
     hints=[
         "`queries[owner]` gives each message its entity's query vector. Join the two along dim 1.",
         "Multiply by `matrix.T`, apply tanh, multiply by `readout`, and pass the logits to "
@@ -299,13 +316,7 @@ attending = Exercise(
         query plus one for the message. The first is the same for all of an entity's neighbours,
         so the softmax would cancel it.
     """,
-    random_case=lambda size: (
-        torch.randn(2 * size, 2),
-        owners(size),
-        torch.randn(size + 1, 2),
-        torch.randn(4, 4),
-        torch.randn(4),
-    ),
+    random_case=attention_case,
 )
 
 
@@ -322,7 +333,7 @@ def _(messages, owner, queries, matrix, readout):
 
 @attending.mistake("The query comes first in the joined vector, and the message second.")
 def _(messages, owner, queries, matrix, readout):
-    return neural_weights(messages, owner, queries, matrix.roll(2, 1), readout)
+    return neural_weights(messages, owner, queries, matrix.roll(messages.shape[1], 1), readout)
 
 
 @attending.mistake("Multiply by `matrix.T`: each row of the matrix is one hidden unit.")
@@ -359,7 +370,6 @@ fitting = Exercise(
     title="The margin loss",
     minutes=3,
     lines=1,
-    gradients=True,
     hints=[
         "`positive[:, None]` lines each true score up with its own K rivals.",
         "`relu` is the maximum with zero. Apply it to each pair, and only then take the mean.",
@@ -370,7 +380,12 @@ fitting = Exercise(
         the output vectors, and once with scores from the input vectors.
     """,
     examples=[(tensor([-1.0]), tensor([[-1.5, -4.0]]), 1.0)],
-    random_case=lambda size: (torch.randn(size + 1), 2 * torch.randn(size + 1, 3), 0.5 * size),
+    random_case=lambda size: (
+        torch.randn(size + 1),
+        2 * torch.randn(size + 1, dim_for(size)),
+        0.5 * size,
+    ),
+    gradients=True,
 )
 
 
@@ -450,7 +465,6 @@ combining = Exercise(
     difficulty=2,
     minutes=8,
     lines=4,
-    gradients=True,
     hints=[
         "`dgl.ops.edge_softmax(block, logits[:, None])` normalises over each receiver's edges.",
         "`dgl.ops.u_mul_e_sum(block, messages, weights)` takes weights of shape `[E, 1]`.",
@@ -460,7 +474,7 @@ combining = Exercise(
         receiver, without storing the products. The logic weights join *after* the softmax.
     """,
     random_case=lambda size: (
-        torch.randn(2 * size, 3),
+        torch.randn(2 * size, dim_for(size)),
         torch.rand(2 * size),
         torch.randn(2 * size),
         owners(size),
@@ -486,14 +500,19 @@ def probes_and_keys(queries: Tensor, messages: Tensor, matrix: Tensor) -> tuple[
     return queries @ for_query.T, messages @ for_message.T
 
 
+def sums_of_pairs(output, *case):
+    """A constant may move from the probes to the keys."""
+    probes, keys = output
+    return {"shapes": [[*probes.shape], [*keys.shape]], "sums": probes[:, None] + keys}
+
+
 halving = Exercise(
     probes_and_keys,
     title="Split the matrix",
     difficulty=2,
     minutes=6,
     lines=2,
-    gradients=True,
-    properties=lambda output, *case: output[0][:, None] + output[1][None],
+    properties=sums_of_pairs,
     hints=[
         "In `torch.cat([z, m]) @ matrix.T`, which entries of `matrix` ever meet `z`?",
         "Its first d columns meet the query, and its last d the message: `matrix.chunk(2, dim=1)`.",
@@ -503,13 +522,17 @@ halving = Exercise(
         row for each query and one for each message, where they cost one for each *pair*. Only the
         addition, the tanh and the read-out are left to do pair by pair.
     """,
-    random_case=lambda size: (torch.randn(size, 2), torch.randn(size + 1, 2), torch.randn(4, 4)),
+    random_case=lambda size: (
+        torch.randn(size, dim_for(size)),
+        torch.randn(size + 1, dim_for(size)),
+        torch.randn(2 * dim_for(size), 2 * dim_for(size)),
+    ),
 )
 
 
 @halving.mistake("The halves are swapped. The first d columns belong to the query.")
 def _(queries, messages, matrix):
-    return probes_and_keys(queries, messages, matrix.roll(2, 1))
+    return probes_and_keys(queries, messages, matrix.roll(messages.shape[1], 1))
 
 
 @halving.mistake("You split the matrix by rows. Its columns are what meet the input.")
@@ -536,7 +559,7 @@ translating = Exercise(
         decoder's own relation vector, in place of a projection.
     """,
     examples=[(tensor([[5.0], [1.0]]), tensor([[2.0], [4.0]]), tensor([True, False]))],
-    random_case=lambda size: (*torch.randn(2, size + 1, 3), torch.rand(size + 1) < 0.5),
+    random_case=lambda size: (*torch.randn(2, size + 1, dim_for(size)), torch.rand(size + 1) < 0.5),
 )
 
 
@@ -582,8 +605,13 @@ thresholding = Exercise(
         (tensor([1.0, 2.0]), tensor([False, False])),
         (tensor([1.0, 2.0]), tensor([True, True])),
         (tensor([1.0, 2.0, 3.0, 9.0]), tensor([False, True, True, True])),
+        (torch.ones(21), torch.arange(21) < 10),
+        (torch.ones(21), torch.arange(21) < 11),
     ],
-    random_case=lambda size: (torch.randint(-9, 0, (3 * size,)) / 2, torch.rand(3 * size) < 0.5),
+    random_case=lambda size: (
+        torch.randint(-9, 5, (3 * size,)) / 2 ** (size % 5),
+        torch.rand(3 * size) < 0.5,
+    ),
 )
 
 

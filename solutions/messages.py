@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.course import Exercise
+from kgtutor.course.exercise import dim_for
 from kgtutor.models.graph_ops import first_positions, segment_softmax, segment_sum
 from kgtutor.reference import import_dgl
 
@@ -90,7 +91,11 @@ summing = Exercise(
         (column(1, 10), torch.tensor([2.0]), ids(0), ids(1)),
         (column(1, 10, 100), torch.tensor([1.0, 2.0, 3.0]), ids(0, 2, 2), ids(1, 1, 1)),
     ],
-    random_case=lambda size: (torch.randn(size + 2, 2), torch.randn(3 * size), *random_edges(size)),
+    random_case=lambda size: (
+        torch.randn(size + 2, size + 1),
+        torch.randn(3 * size),
+        *random_edges(size),
+    ),
     gradients=True,
 )
 
@@ -143,8 +148,7 @@ averaging = Exercise(
         (column(1, 10), ids(0), ids(1)),
         (column(1, 10, 100), ids(0, 2, 1, 1), ids(1, 1, 0, 2)),
     ],
-    random_case=lambda size: (torch.randn(size + 2, 2), *random_edges(size)),
-    gradients=True,
+    random_case=lambda size: (torch.randn(size + 2, dim_for(size)), *random_edges(size)),
 )
 
 
@@ -236,9 +240,10 @@ softmax = Exercise(
         (torch.tensor([0.0, 0.0, 5.0]), ids(0, 0, 1), 2),
         (torch.tensor([1000.0, 1001.0, 999.0]), ids(1, 1, 1), 3),
         (torch.tensor([1000.0, -1000.0, 999.0, -1001.0]), ids(0, 1, 0, 1), 2),
+        (torch.tensor([1.0, 2.0]), ids(4, 4), 6),
+        (torch.tensor([-1000.0, -1001.0]), ids(0, 0), 1),
     ],
     random_case=lambda size: (torch.randn(3 * size), torch.randint(size, (3 * size,)), size + 1),
-    gradients=True,
 )
 
 
@@ -287,8 +292,11 @@ logits = Exercise(
         numbers. The `[E, 2d]` block is never made. Chapter 6 plays the same trick with three parts.
     """,
     examples=[(column(1, -10), torch.tensor([1.0, 2.0]), ids(0, 1), ids(1, 0))],
-    random_case=lambda size: (torch.randn(size + 2, 3), torch.randn(6), *random_edges(size)),
-    gradients=True,
+    random_case=lambda size: (
+        torch.randn(size + 2, dim_for(size)),
+        torch.randn(2 * dim_for(size)),
+        *random_edges(size),
+    ),
 )
 
 
@@ -333,8 +341,11 @@ in_dgl = Exercise(
         for checking a layer against its paper.
     """,
     examples=[(column(1, 10, 100), torch.tensor([0.0, 0.0, 3.0]), ids(0, 2, 0), ids(1, 1, 2))],
-    random_case=lambda size: (torch.randn(size + 2, 2), torch.randn(3 * size), *random_edges(size)),
-    gradients=True,
+    random_case=lambda size: (
+        torch.randn(size + 2, dim_for(size)),
+        torch.randn(3 * size),
+        *random_edges(size),
+    ),
 )
 
 
@@ -392,6 +403,14 @@ def receptive_field(
     return inside
 
 
+def field_case(size):
+    """A path through the nodes in random order, which each layer follows further, and shortcuts."""
+    path, shortcuts = torch.randperm(size + 3), torch.randint(size + 3, (2, size // 3))
+    edges = torch.cat([torch.stack([path[:-1], path[1:]]), shortcuts], dim=1)
+    sender, receiver = edges[:, torch.randperm(edges.shape[1])]
+    return int(path[-2]), 1 + size // 2, sender.clone(), receiver.clone(), size + 4
+
+
 field = Exercise(
     receptive_field,
     title="Who can be heard",
@@ -412,8 +431,11 @@ field = Exercise(
         (0, 0, ids(1), ids(0), 2),
         (1, 1, ids(0, 1), ids(1, 2), 3),
         (3, 2, ids(0, 1, 2), ids(1, 2, 3), 4),
+        (0, 1, ids(1, 2, 3, 1), ids(0, 0, 1, 0), 4),
+        (0, 4, ids(0, 1), ids(1, 0), 3),
+        (12, 11, torch.arange(12), torch.arange(1, 13), 13),
     ],
-    random_case=lambda size: (0, 1 + size % 3, *random_edges(size), size + 2),
+    random_case=field_case,
 )
 
 
@@ -453,7 +475,7 @@ limit = Exercise(
     difficulty=2,
     minutes=6,
     lines=1,
-    tolerance=0.005,
+    tolerance=1e-3,
     hints=[
         "The five numbers end up equal. On the way, each is heard once for every edge it has.",
         "Multiply each node's value by its degree (with the self-loop), and add up. Work out that "

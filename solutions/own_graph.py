@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from kgtutor.course import Exercise
+from kgtutor.course.exercise import dim_for, distinct
 
 HEADER = "head,relation,tail,label\n"
-TRICKY_NAMES = ["Oslo", "NA", "null", "007", "1e5", '"Washington, D.C."']
+TRICKY_NAMES = ["Oslo", "city in", " Lima ", "NA", "null", "007", "1e5", '"Washington, D.C."']
 
 
 def true_triples(text: str) -> list[tuple[str, str, str]]:
@@ -26,10 +27,12 @@ def trusting_pandas(text: str) -> list[tuple[str, str, str]]:
 
 
 def random_file(size: int) -> tuple[str]:
-    ends = torch.randint(len(TRICKY_NAMES), (size, 2)).tolist()
-    labels = [(1, 1, -1, 0)[each] for each in torch.randint(4, (size,)).tolist()]
-    rows = zip(ends, labels, strict=True)
-    return (HEADER + "".join(f"{TRICKY_NAMES[h]},r,{TRICKY_NAMES[t]},{y}\n" for (h, t), y in rows),)
+    rows = [
+        [TRICKY_NAMES[each] for each in torch.randint(len(TRICKY_NAMES), (3,))]
+        + [("1", "1", "-1", "0")[torch.randint(4, ())]]
+        for _ in range(size)
+    ]
+    return (HEADER + "".join(",".join(row) + "\n" for row in rows),)
 
 
 def read_with(text: str, wanted=(1,), **options) -> list[tuple[str, str, str]]:
@@ -60,6 +63,8 @@ reader = Exercise(
         (HEADER + "Namibia,code,NA,1\n",),
         (HEADER + "Bond,code,007,1\n",),
         (HEADER + "Oslo,city in,Norway,1\nOslo,city in,Peru,-1\nLima,city in,Mali,0\n",),
+        (HEADER + "007,1e5,1.50,1\n",),
+        (HEADER + "Oslo,near,Bergen,1\nLima,NA,Peru,1\nOslo,near,Bergen,1\n",),
     ],
     random_case=random_file,
 )
@@ -115,8 +120,9 @@ merging = Exercise(
         (["PERU", "Peru", "Peru"],),
         (["usa", "USA", "USA", "Mali"],),
         (["Gießen", "GIESSEN"],),
+        (["usa", "USA", "Usa"],),
+        (["Peru", "Peru ", "Peru"],),
     ],
-    properties=lambda usual, mentions: set(usual.items()),  # as a set, so that case counts
     random_case=lambda size: ([SPELLINGS[i] for i in torch.randint(6, (2 * size,))],),
 )
 
@@ -155,7 +161,9 @@ def mirror_shares(triples: Tensor, num_relations: int) -> Tensor:
 
 
 def random_facts(size: int) -> tuple[Tensor, int]:
-    return torch.randint(3, (3 * size, 3)).unique(dim=0), 4
+    entities, relations = 2 + size // 4, 1 + size // 2
+    columns = [torch.randint(high, (3 * size,)) for high in (entities, relations, entities)]
+    return torch.stack(columns, dim=1).unique(dim=0), relations + 1
 
 
 mirrors = Exercise(
@@ -264,7 +272,7 @@ review = Exercise(
         suggestions, so expect them to jump about.
     """,
     examples=[(torch.tensor([0.2, 0.9, 0.5]), torch.tensor([True, True, False]))],
-    random_case=lambda size: (torch.rand(size + 1), torch.rand(size + 1) < 0.5),
+    random_case=lambda size: (distinct(size + 1), torch.rand(size + 1) < 0.5),
 )
 
 
@@ -293,7 +301,6 @@ scoring = Exercise(
     core=True,
     minutes=4,
     lines=1,
-    gradients=True,
     hints=[
         "First make the query vectors, `[B, d]`, element by element.",
         "One matrix product with the transposed table then scores every entity.",
@@ -311,7 +318,11 @@ scoring = Exercise(
             torch.tensor([[1.0, 0.0], [1.0, 3.0]]),
         )
     ],
-    random_case=lambda size: (*torch.randn(3, size, 3), torch.randn(size + 1, 3)),
+    random_case=lambda size: (
+        *torch.randn(3, size, dim_for(size)),
+        torch.randn(size + 1, dim_for(size)),
+    ),
+    gradients=True,
 )
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from kgtutor.course import Exercise
+from kgtutor.course.exercise import distinct
 from kgtutor.evaluation.bootstrap import interval
 
 
@@ -34,7 +35,7 @@ choosing = Exercise(
         and measure on the other, even when another trial turns out to have a better test score.
     """,
     examples=[(torch.tensor([[0.40, 0.45, 0.42]]), torch.tensor([[0.50, 0.48, 0.47]]))],
-    random_case=lambda size: (torch.rand(size, 4), torch.rand(size, 4)),
+    random_case=lambda size: (distinct(size, size + 2), distinct(size, size + 2)),
 )
 choosing.mistake("The test scores still pick the trial. That is validation's job.")(best_on_test)
 
@@ -67,7 +68,6 @@ spending = Exercise(
     kind="predict",
     minutes=4,
     lines=3,
-    tolerance=2e-4,
     hints=[
         "Square the two errors, add them, and take the root.",
         "Nine seeds divide the seeds' variance by 9. They leave the other variance alone.",
@@ -106,7 +106,7 @@ def draws(size: int) -> tuple[Tensor, Tensor, Tensor]:
     groups = size + 1
     group = torch.cat([torch.randperm(groups), torch.randint(groups, (size,))])
     counts = torch.eye(groups)[torch.randint(groups, (size + 2, groups))].sum(1)
-    return torch.rand(2, len(group)), group, counts
+    return torch.rand(size, len(group)), group, counts
 
 
 resampling = Exercise(
@@ -167,8 +167,8 @@ percentiles = Exercise(
         This is the percentile interval. It assumes no bell shape, so it can be lopsided, and an
         interval for an MRR never leaves the range from 0 to 1.
     """,
-    examples=[(torch.arange(11.0), 0.8)],
-    random_case=lambda size: (torch.rand(size, 21) ** 2, 0.95 if size % 2 else 0.5),
+    examples=[(torch.arange(11.0), 0.8), (torch.arange(30.0).view(2, 3, 5) ** 2, 0.9)],
+    random_case=lambda size: (torch.rand(size, 9 + size) ** 2, 0.95 if size % 2 else 1 - 1 / size),
 )
 
 
@@ -294,6 +294,13 @@ def clear_leads(gaps: Tensor, risk: float) -> Tensor:
     return (low > 0).long() - (high < 0).long()
 
 
+def close_calls(slices: int, risk: float) -> tuple[Tensor, float]:
+    """Each interval only just holds zero or only just misses it, so its width must be right."""
+    tail = risk / slices / 2
+    zero_at = torch.tensor([0.97 * tail, 1.03 * tail, 1 - 1.03 * tail, 1 - 0.97 * tail, 0.5])
+    return torch.linspace(0, 1, 11) - zero_at[:slices, None], risk
+
+
 many_looks = Exercise(
     clear_leads,
     title="Many looks, one risk",
@@ -312,8 +319,14 @@ many_looks = Exercise(
     examples=[
         (torch.linspace(-1, 1, 11) + torch.tensor([[1.5], [0.85], [0.0], [-1.5]]), 0.2),
         (torch.tensor([[0.0, 0.0, 0.1, 0.2], [-0.2, -0.1, 0.0, 0.0]]), 0.2),
+        close_calls(2, 0.05),
+        close_calls(4, 0.4),
+        close_calls(5, 0.1),
     ],
-    random_case=lambda size: (torch.randn(size + 1, 41) + 2 * torch.randn(size + 1, 1), 0.2),
+    random_case=lambda size: (
+        torch.randn(size + 1, 30 + size) + 2 * torch.randn(size + 1, 1),
+        0.05 * size,
+    ),
 )
 
 

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.course import Exercise
+from kgtutor.course.exercise import dim_for
 from kgtutor.models.sacn import attribute_triples, translational_convolution
 from kgtutor.reference import import_dgl
 from kgtutor.reference.sacn import wgcn_layer
@@ -33,7 +34,8 @@ def weighted_adjacency(triples: Tensor, alpha: Tensor, num_nodes: int) -> Tensor
 def random_graph(size):
     head = torch.randint(size + 1, (2 * size,))
     tail = (head + torch.randint(1, size + 1, (2 * size,))) % (size + 1)
-    return torch.stack([head, torch.randint(3, (2 * size,)), tail], 1), torch.randn(3), size + 2
+    alpha = torch.randn(2 + size % 3)
+    return torch.stack([head, torch.randint(len(alpha), (2 * size,)), tail], 1), alpha, size + 2
 
 
 adjacency = Exercise(
@@ -56,7 +58,6 @@ adjacency = Exercise(
         (ids([0, 0, 1], [1, 1, 0], [0, 1, 1]), floats(0.5, 2), 2),
     ],
     random_case=random_graph,
-    gradients=True,
 )
 
 
@@ -79,11 +80,27 @@ def _(triples, alpha, num_nodes):
     return matrix
 
 
-@adjacency.mistake("A repeated pair keeps only its last weight. Use `accumulate=True`, or a loop.")
+LOST_PAIRS = (
+    "A repeated pair keeps only its last weight: `+=` or `=` through a tensor of indices writes "
+    "each cell once, as in exercise 0.3. Use `index_put` with `accumulate=True`, or a loop."
+)
+
+
+@adjacency.mistake(LOST_PAIRS)
 def _(triples, alpha, num_nodes):
     head, relation, tail = triples.unbind(1)
-    one_way = torch.zeros(num_nodes, num_nodes).index_put((head, tail), alpha[relation])
-    return one_way + one_way.T + torch.eye(num_nodes)
+    matrix = torch.eye(num_nodes)
+    matrix[head, tail] += alpha[relation]
+    matrix[tail, head] += alpha[relation]
+    return matrix
+
+
+@adjacency.mistake(LOST_PAIRS)
+def _(triples, alpha, num_nodes):
+    head, relation, tail = torch.cat([triples, triples.flip(1)]).unbind(1)
+    matrix = torch.eye(num_nodes)
+    matrix[head, tail] += alpha[relation]
+    return matrix
 
 
 def sum_messages(features: Tensor, weights: Tensor, sender: Tensor, receiver: Tensor) -> Tensor:
@@ -117,10 +134,17 @@ learning = Exercise(
         parameter has a gradient.
     """,
     examples=[(floats([1], [10]), floats(2), ids(0), ids(1))],
-    random_case=lambda size: (torch.randn(size + 2, 2), torch.randn(3 * size), *random_edges(size)),
+    random_case=lambda size: (
+        torch.randn(size + 2, dim_for(size)),
+        torch.randn(3 * size),
+        *random_edges(size),
+    ),
     gradients=True,
 )
-learning.mistake("The values are right, but still no gradient reaches `weights`.")(through_a_list)
+learning.mistake(
+    "The values are right, but still no gradient reaches `weights`. A list, a NumPy array or a "
+    "plain number does not record where it came from."
+)(through_a_list)
 
 
 @learning.mistake("The weights have gone from the sum. Each message must still be scaled.")
@@ -130,8 +154,9 @@ def _(features, weights, sender, receiver):
 
 def random_layer(size):
     graph = import_dgl().graph(random_edges(size), num_nodes=size + 2)
-    graph.edata["relation"] = torch.randint(3, (3 * size,))
-    return graph, torch.randn(size + 2, 2), torch.randn(3, 2), torch.randn(3), torch.randn(())
+    graph.edata["relation"] = torch.randint(size + 1, (3 * size,))
+    features, weight = torch.randn(size + 2, dim_for(size)), torch.randn(size + 1, dim_for(size))
+    return graph, features, weight, torch.randn(size + 1), torch.randn(())
 
 
 in_dgl = Exercise(
@@ -151,7 +176,6 @@ in_dgl = Exercise(
         relation. The self-loop needs no edge, as it is just a multiple of the node's own row.
     """,
     random_case=random_layer,
-    gradients=True,
 )
 
 
@@ -189,10 +213,10 @@ gradient = Exercise(
     """,
     examples=[(floats([1], [10]), floats([2], [3]), ids(0), ids(1), ids(1), 3)],
     random_case=lambda size: (
-        *torch.randn(2, size + 2, 2),
+        *torch.randn(2, size + 2, dim_for(size)),
         *random_edges(size),
-        torch.randint(3, (3 * size,)),
-        4,
+        torch.randint(2 + size // 3, (3 * size,)),
+        3 + size // 3,
     ),
 )
 
@@ -253,8 +277,11 @@ attributes = Exercise(
         The shifts keep the new ids clear of the old ones. After this the encoder needs no special
         case: an attribute is one more edge, with one more learned weight for its type.
     """,
-    examples=[(ids([3, 0, 7], [4, 0, 8], [4, 1, 2]), 10, 5)],
-    random_case=lambda size: (torch.randint(4, (size, 3)), 10 + size, 5),
+    examples=[
+        (ids([3, 0, 7], [4, 0, 8], [4, 1, 2]), 10, 5),
+        (ids([14540, 2, 9], [3, 0, 1], [7, 1, 1], [7, 1, 4]), 14541, 237),
+    ],
+    random_case=lambda size: (torch.randint(4, (size, 3)), 10 + size, 3 + size // 2),
 )
 
 
@@ -292,7 +319,7 @@ padding = Exercise(
         right. `(width - 1) // 2` equals `width // 2` for odd widths, and is one less for even ones.
     """,
     examples=[(floats([1, 2, 3]), width) for width in (1, 2, 3, 4, 5)],
-    random_case=lambda size: (torch.randn(2, 3), size),
+    random_case=lambda size: (torch.randn(1 + size % 2, dim_for(size)), size),
 )
 padding.mistake("For an even width there is one zero too many.")(both_sides_alike)
 
@@ -323,7 +350,10 @@ convolution = Exercise(
         (floats([1, 2, 3, 4]), floats([10, 20, 30, 40]), floats([[1, 0, -1], [0, 1, 0]])),
         (floats([1, 2, 3, 4]), floats([10, 20, 30, 40]), floats([[1, 2], [0, 0]])),
     ],
-    random_case=lambda size: (*torch.randn(2, 2, 5), torch.randn(3, 2, 1 + size % 5)),
+    random_case=lambda size: (
+        *torch.randn(2, 1 + size % 2, 3 + dim_for(size)),
+        torch.randn(dim_for(size), 2, 1 + size % 5),
+    ),
     gradients=True,
 )
 
@@ -362,8 +392,11 @@ scoring = Exercise(
         matrix product. So scoring every entity costs little more than scoring one. ConvKB, in
         chapter 6, puts the candidate *inside* the convolution, and pays for it.
     """,
-    random_case=lambda size: (torch.randn(size + 1, 2, 3), torch.randn(6, 3), torch.randn(4, 3)),
-    gradients=True,
+    random_case=lambda size: (
+        torch.randn(size + 1, 2 + size % 2, dim_for(size)),
+        torch.randn((2 + size % 2) * dim_for(size), dim_for(size)),
+        torch.randn(size + 2, dim_for(size)),
+    ),
 )
 
 
@@ -446,10 +479,11 @@ binary = Exercise(
         the true answers' scores and each row's total, so the library never builds the labels.
     """,
     examples=[
-        (torch.zeros(1, 20).index_fill(1, ids(0), 2), torch.eye(20)[:1]),
+        (torch.full((1, 20), -1.0).index_fill(1, ids(0), 2), torch.eye(20)[:1]),
         (torch.linspace(-200, 200, 20)[None], torch.eye(20)[:1]),
     ],
     random_case=lambda size: random_labels(size + 8),
+    gradients=["scores"],
 )
 
 
@@ -496,6 +530,7 @@ competing = Exercise(
         (floats([200, 0, -200], [1, 2, 3]), floats([0, 1, 1], [1, 0, 0])),
     ],
     random_case=random_labels,
+    gradients=["scores"],
 )
 
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from kgtutor.course import Exercise
+from kgtutor.course.exercise import dim_for
 
 
 def pairwise_distances(queries: Tensor, table: Tensor) -> Tensor:
@@ -26,7 +27,10 @@ broadcasting = Exercise(
         `torch.cdist(queries, table, p=1)` gives the same without storing that large block.
     """,
     examples=[(torch.tensor([[0.0, 0.0]]), torch.tensor([[1.0, -2.0], [3.0, 4.0]]))],
-    random_case=lambda size: (torch.randn(size + 1, 3), torch.randn(size + 2, 3)),
+    random_case=lambda size: (
+        torch.randn(size + 1, dim_for(size)),
+        torch.randn(size + 2, dim_for(size)),
+    ),
 )
 
 
@@ -69,8 +73,10 @@ einsum = Exercise(
         summed, and `b` is present, so each row keeps to its own matrix.
     """,
     examples=[(torch.tensor([[1.0, 0.0]]), torch.tensor([[[1.0, 2.0], [3.0, 4.0]]]))],
-    random_case=lambda size: (torch.randn(size + 1, 3), torch.randn(size + 1, 3, 3)),
-    gradients=True,
+    random_case=lambda size: (
+        torch.randn(size + 1, dim_for(size)),
+        torch.randn(size + 1, dim_for(size), dim_for(size)),
+    ),
 )
 
 
@@ -115,7 +121,11 @@ scatter = Exercise(
         (torch.tensor([[1.0], [10.0]]), torch.tensor([0, 0]), 1),
         (torch.tensor([[1.0], [10.0], [100.0]]), torch.tensor([1, 0, 1]), 3),
     ],
-    random_case=lambda size: (torch.randn(2 * size, 2), torch.randint(size, (2 * size,)), size + 1),
+    random_case=lambda size: (
+        torch.randn(2 * size, dim_for(size)),
+        torch.randint(size, (2 * size,)),
+        size + 1,
+    ),
 )
 scatter.mistake("When a group occurs twice, only its last row survives.")(with_plus_equals)
 

@@ -2,20 +2,30 @@
 
 import ast
 import inspect
+import math
 import sys
 import textwrap
 import traceback
+import warnings
+from collections.abc import Sized
 from copy import deepcopy
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from kgtutor.course.comparing import brief, difference
+from kgtutor.course.comparing import brief, difference, in_form_of
 from kgtutor.course.exercise import Case, Exercise, Function
 from kgtutor.training import seeded
+
+NEEDS_GRADIENT = (
+    "Training needs a gradient from this function, and none can flow back through NumPy arrays, "
+    "lists or plain numbers, which do not record where their values came from. Use PyTorch all the "
+    "way from the arguments to the result."
+)
 
 
 @dataclass(frozen=True)
@@ -29,105 +39,134 @@ class Verdict:
 class Outcome:
     """What a function did with one case."""
 
-    output: Any
-    gradients: dict[str, Tensor]
+    output: Any  # what is compared: the result, or its properties
+    gradients: dict[str, Tensor]  # empty if none flows back from the result
     changed: str | None  # an argument that it modified
+    result: Any
 
 
 def judge(exercise: Exercise, answer: Function, seed: int = 0) -> Verdict:
     if exercise.starter and same_code(answer, exercise.starter):
         return Verdict("not attempted")
-    cases = list(exercise.cases(seed))
-    for case in sorted(cases, key=size_of):
-        expected = run(exercise, exercise.solution, case)
-        shown = {name: brief(value) for name, value in named(exercise, case).items()}
+    cases = sorted(exercise.cases(seed), key=size_of)
+    trials = [(case, run(exercise, exercise.solution, case)) for case in cases]
+    for case, expected in trials:
         try:
-            actual = run(exercise, answer, case)
+            actual = run(exercise, answer, case, expected)
         except NotImplementedError as error:
             if not error.args:
                 return Verdict("not attempted")
-            return Verdict("failed", describe_error(error, answer), shown)
+            return Verdict("failed", describe_error(error, answer), inputs(exercise, case))
         except Exception as error:
-            message = named_mistake(exercise, answer, cases) or describe_error(error, answer)
-            return Verdict("failed", message, shown)
+            if exercise.gradients and "Can't call numpy() on Tensor that requires" in str(error):
+                return Verdict("failed", NEEDS_GRADIENT)  # PyTorch's own advice would fail next
+            message = named_mistake(exercise, answer, trials) or describe_error(error, answer)
+            return Verdict("failed", message, inputs(exercise, case))
         if problem := compare(exercise, actual, expected):
-            message = named_mistake(exercise, answer, cases) or f"Not yet: {problem}"
+            message = named_mistake(exercise, answer, trials) or f"Not yet: {problem}"
             message += "" if message.endswith((".", "?")) else "."
+            cut = expected.gradients and not actual.gradients and actual.result is not None
+            if cut and NEEDS_GRADIENT not in message:  # mending the values alone would not do
+                message += f" {NEEDS_GRADIENT}"
             if exercise.kind == "predict":  # showing the expected value would answer it
                 return Verdict("failed", message)
-            return Verdict("failed", message, shown | evidence(exercise, actual, expected))
-    if exercise.kind == "vectorise" and loops(exercise, answer):
-        return Verdict(
-            "failed", "The values are right, but a Python loop still runs over the input."
-        )
+            details = inputs(exercise, case) | evidence(exercise, actual, expected)
+            return Verdict("failed", message, details)
+    if exercise.kind == "vectorise" and (problem := loop_in(exercise, answer)):
+        return Verdict("failed", problem)
     return Verdict("passed", f"All {len(cases)} cases pass." if len(cases) > 1 else "")
 
 
 def size_of(case: Case) -> int:
-    return sum(value.numel() if isinstance(value, Tensor) else 1 for value in case)
+    def size(value: Any) -> int:
+        if hasattr(value, "shape"):
+            return math.prod(value.shape)
+        return len(value) if isinstance(value, Sized) else 1
+
+    return sum(map(size, case))
 
 
 def named(exercise: Exercise, case: Case) -> dict[str, Any]:
     return dict(zip(inspect.signature(exercise.solution).parameters, case, strict=False))
 
 
-def run(exercise: Exercise, function: Function, case: Case) -> Outcome:
+def inputs(exercise: Exercise, case: Case) -> dict[str, str]:
+    return {name: brief(value) for name, value in named(exercise, case).items()}
+
+
+def run(
+    exercise: Exercise, function: Function, case: Case, expected: Outcome | None = None
+) -> Outcome:
+    """Given `expected`, a result in lists or arrays reaches `properties` as tensors."""
     originals, arguments = named(exercise, case), named(exercise, deepcopy(case))
-    tensors = {name: value for name, value in arguments.items() if isinstance(value, Tensor)}
-    leaves = {name: each for name, each in tensors.items() if each.is_floating_point()}
-    for leaf in leaves.values():
-        leaf.requires_grad_(exercise.gradients)
-    with seeded(0, torch.device("cpu")), torch.enable_grad():
-        output = function(*arguments.values())
-        changed = (name for name, each in tensors.items() if difference(each, originals[name], 0))
-        gradients = gradients_of(output, leaves) if exercise.gradients else {}
-    if exercise.properties and output is not None:
+    tensors = [name for name, value in arguments.items() if isinstance(value, Tensor)]
+    wanted = tensors if exercise.gradients is True else exercise.gradients or ()
+    leaves = {name: arguments[name] for name in wanted if arguments[name].is_floating_point()}
+    with seeded(0, torch.device("cpu")), torch.enable_grad(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*detach")  # advice that would cut the gradient
+        # Clones, since writing to a leaf raises an error that is hard to read.
+        arguments |= {name: leaf.requires_grad_().clone() for name, leaf in leaves.items()}
+        output = result = function(*arguments.values())
+        gradients = gradients_of(result, leaves) if leaves else {}
+    changed = (name for name in tensors if difference(arguments[name], originals[name], 0))
+    if exercise.properties and result is not None:
+        output = in_form_of(expected.result, result) if expected else result
         output = exercise.properties(output, *deepcopy(case))
-    return Outcome(output, gradients, next(changed, None))
+    return Outcome(output, gradients, next(changed, None), result)
 
 
-def gradients_of(output: Any, leaves: dict[str, Tensor]) -> dict[str, Tensor]:
-    outputs = output if isinstance(output, tuple | list) else [output]
+def gradients_of(result: Any, leaves: dict[str, Tensor]) -> dict[str, Tensor]:
+    def entries(value: Any) -> list[Tensor]:
+        if isinstance(value, tuple | list):
+            return [entry for each in value for entry in entries(each)]
+        return [value.flatten() if isinstance(value, Tensor) else torch.zeros(np.size(value))]
+
+    flat = torch.cat([torch.zeros(0), *entries(result)])
+    if not flat.requires_grad:
+        return {}
     # Unequal weights, since the plain sum of a softmax, say, has no gradient.
-    terms = [
-        (each.flatten() * torch.arange(1, each.numel() + 1).cos()).sum().real
-        for each in outputs
-        if isinstance(each, Tensor) and each.requires_grad
-    ]
-    if terms:
-        torch.stack(terms).sum().backward()
+    (flat * torch.arange(1, len(flat) + 1).cos()).sum().real.backward()
     return {name: torch.zeros_like(x) if x.grad is None else x.grad for name, x in leaves.items()}
 
 
 def compare(exercise: Exercise, actual: Outcome, expected: Outcome) -> str | None:
-    if problem := difference(actual.output, expected.output, exercise.tolerance):
+    loose = exercise.kind == "predict"
+    if problem := difference(actual.output, expected.output, exercise.tolerance, loose):
         return problem
     if actual.changed and not expected.changed:
         return f"the result is right, but the caller's `{actual.changed}` was modified; clone it"
+    if name := wrong_gradient(exercise, actual, expected):
+        if name in actual.gradients and actual.gradients[name].any():
+            fault = "holds NaN" if actual.gradients[name].isnan().any() else "differs"
+            return f"the values are right, but the gradient by `{name}` {fault}"
+        return f"the values are right, but the gradient by `{name}` is lost. {NEEDS_GRADIENT}"
+    return None
+
+
+def wrong_gradient(exercise: Exercise, actual: Outcome, expected: Outcome) -> str | None:
+    """The first argument by which the two gradients differ."""
     for name, gradient in expected.gradients.items():
-        if problem := difference(actual.gradients[name], gradient, 10 * exercise.tolerance):
-            advice = " (`.item()`, `.detach()` and `torch.tensor(...)` cut it)"
-            cut = not actual.gradients[name].any()
-            return f"the values are right, but in the gradient by `{name}` {problem}{advice * cut}"
+        if difference(actual.gradients.get(name), gradient, 10 * exercise.tolerance, loose=True):
+            return name
     return None
 
 
 def evidence(exercise: Exercise, actual: Outcome, expected: Outcome) -> dict[str, str]:
-    shown = {"expected": brief(expected.output), "yours": brief(actual.output)}
-    if not difference(actual.output, expected.output, exercise.tolerance):
-        for name, gradient in expected.gradients.items():
-            if difference(actual.gradients[name], gradient, 10 * exercise.tolerance):
-                yours = brief(actual.gradients[name])
-                return {f"expected gradient by {name}": brief(gradient), "your gradient": yours}
-    return shown
+    name = wrong_gradient(exercise, actual, expected)
+    if name and not difference(actual.output, expected.output, exercise.tolerance):
+        right, yours = expected.gradients[name], actual.gradients.get(name)
+        return {f"expected gradient by {name}": brief(right), "your gradient": brief(yours)}
+    return {"expected": brief(expected.output), "yours": brief(actual.output)}
 
 
-def named_mistake(exercise: Exercise, answer: Function, cases: list[Case]) -> str | None:
+def named_mistake(
+    exercise: Exercise, answer: Function, trials: list[tuple[Case, Outcome]]
+) -> str | None:
     """The message of the typical mistake that behaves like `answer` on every case."""
 
-    def attempt(function: Function, case: Case) -> Outcome | None:
+    def attempt(function: Function, trial: tuple[Case, Outcome]) -> Outcome | None:
         try:
-            return run(exercise, function, case)
+            return run(exercise, function, *trial)
         except Exception:
             return None
 
@@ -136,10 +175,10 @@ def named_mistake(exercise: Exercise, answer: Function, cases: list[Case]) -> st
             return yours is theirs
         return yours.changed == theirs.changed and not compare(exercise, yours, theirs)
 
-    outcomes = [attempt(answer, case) for case in cases]
+    outcomes = [attempt(answer, trial) for trial in trials]
     for wrong, message in exercise.mistakes if any(outcomes) else []:
-        pairs = zip(outcomes, cases, strict=True)
-        if all(alike(yours, attempt(wrong, case)) for yours, case in pairs):
+        pairs = zip(outcomes, trials, strict=True)
+        if all(alike(yours, attempt(wrong, trial)) for yours, trial in pairs):
             return message
     return None
 
@@ -172,8 +211,8 @@ def same_code(first: Function, second: Function) -> bool:
         return False
 
 
-def loops(exercise: Exercise, answer: Function) -> bool:
-    """Does `answer` execute many more lines of Python on a large input than on a small one?"""
+def loop_in(exercise: Exercise, answer: Function) -> str | None:
+    """A complaint, if `answer` runs many more lines of Python on a large input than a small one."""
 
     def lines_run(size: int) -> int:
         count = 0
@@ -184,7 +223,7 @@ def loops(exercise: Exercise, answer: Function) -> bool:
             library = frame.f_globals.get("__name__", "").partition(".")[0]
             return None if library in ("torch", "numpy", "pandas", "dgl") else trace
 
-        case, previous = exercise.case_of_size(size), sys.gettrace()
+        case, previous = deepcopy(exercise.case_of_size(size)), sys.gettrace()
         sys.settrace(trace)
         try:
             answer(*case)
@@ -192,4 +231,8 @@ def loops(exercise: Exercise, answer: Function) -> bool:
             sys.settrace(previous)
         return count
 
-    return lines_run(40) > lines_run(4) + 20
+    try:
+        loops = lines_run(40) > lines_run(4) + 20
+    except Exception as error:
+        return f"It fails on a larger input. {describe_error(error, answer)}"
+    return "The values are right, but a Python loop still runs over the input." if loops else None

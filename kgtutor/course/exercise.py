@@ -35,8 +35,9 @@ class Exercise:
     lines: int = 3
     core: bool = False
     needs_dgl: bool = False
-    gradients: bool = False  # compare the gradients by every float argument too
-    tolerance: float = 1e-4
+    # Compare gradients too: by every float argument, or by those named. The text must say so.
+    gradients: bool | Sequence[str] = False
+    tolerance: float = 1e-4  # for floats; text and whole numbers are exact, unless predicted
     # Where many outputs are right: (output, *arguments) -> the properties to compare instead
     properties: Function | None = None
     starter: Function | None = None  # the faulty or slow code that the reader is handed
@@ -71,8 +72,16 @@ class Exercise:
         return register
 
     def cases(self, seed: int = 0) -> Iterator[Case]:
-        """The examples, then random cases of growing size."""
+        """The fixed cases, then as many random ones again, which depend on the seed."""
+        yield from self.fixed_cases()
+        yield from self.random_cases(seed + 1)
+
+    def fixed_cases(self) -> Iterator[Case]:
+        """Every seed has these, so that no answer that they catch can pass by luck."""
         yield from self.examples or ([] if self.random_case else [()])
+        yield from self.random_cases(0)
+
+    def random_cases(self, seed: int) -> Iterator[Case]:
         for index, size in enumerate(RANDOM_SIZES if self.random_case else ()):
             yield self.case_of_size(size, seed * len(RANDOM_SIZES) + index)
 
@@ -80,6 +89,17 @@ class Exercise:
         assert self.random_case
         with seeded(seed, torch.device("cpu")):
             return self.random_case(size)
+
+
+def dim_for(size: int) -> int:
+    """A small vector width that changes from case to case, so that no answer can assume one."""
+    return 2 + size % 3
+
+
+def distinct(*shape: int) -> torch.Tensor:
+    """Random numbers between 0 and 1, for a case that promises no ties."""
+    count = torch.Size(shape).numel()
+    return (torch.randperm(count) + 0.1 + 0.8 * torch.rand(count)).view(shape) / count
 
 
 def solution_files() -> dict[str, Path]:
