@@ -52,13 +52,15 @@ def bars(
             places, table[column], 0.74 / count, color=colour, label=plain(column),
             xerr=None if spread is None else spread[:, index], error_kw={"ecolor": INK, "lw": 1},
         )  # fmt: skip
-        texts = ["" if pd.isna(value) else f"{value:,.{digits}f}" for value in table[column]]
+        texts = ["" if pd.isna(value) else f"{value:z,.{digits}f}" for value in table[column]]
         ax.bar_label(drawn, texts, padding=3, fontsize=8.5)
     if baseline is not None:
         ax.axvline(baseline, color=INK, ls=":", lw=1.2, label="frequency baseline")
     ax.set_yticks(range(len(table)), [plain(name) for name in table.index])
     ax.set(xlabel=label, title=title, ylim=(len(table) - 0.45, -0.55))
     ax.margins(x=0.12)
+    if not (table.any(axis=None) or baseline):  # zeros alone give the axis no length
+        ax.set_xlim(0, 1)
     if count > 1 or baseline is not None:
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return plot
@@ -116,12 +118,16 @@ def heatmap(
     *,
     digits: int | None = 2,
     signed: bool = False,
+    reach: float | None = None,
     ax: Axes | None = None,
 ) -> Plot:
-    """A table as colours, with its values unless `digits` is None. Its axes' names label it."""
+    """A table as colours, with its values unless `digits` is None. Its axes' names label it.
+
+    `reach` is the value with the darkest colour. Give the same one to panels that are compared.
+    """
     plot, ax = canvas(ax, height=1.8 + 0.3 * len(table))
     values = table.to_numpy(dtype=float)
-    reach = np.nanmax(np.abs(values)) or 1.0
+    reach = reach or np.nanmax(np.abs(values)) or 1.0
     low = -reach if signed else min(0.0, np.nanmin(values))
     image = ax.imshow(
         values, cmap="PuOr_r" if signed else "Blues", vmin=low, vmax=reach, aspect="auto"
@@ -135,7 +141,7 @@ def heatmap(
         if digits is not None and not np.isnan(value):
             colour = "white" if abs(value) > 0.57 * reach else INK
             ax.text(
-                column, row, f"{value:.{digits}f}", ha="center", va="center", color=colour, size=9
+                column, row, f"{value:z.{digits}f}", ha="center", va="center", color=colour, size=9
             )
     plot.colorbar(image, ax=ax, label=label)
     return plot

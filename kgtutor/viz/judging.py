@@ -162,6 +162,8 @@ def by_relation(results: Mapping[str, Evaluation]) -> Plot:
     names = [f"{plain(name)[-30:]} ({count // 2})" for name, count in common["queries"].items()]
     axes[0].set_yticks(rows, names)
     axes[0].set_ylabel("relation (test facts)")
+    if len(common) < (count := len(model.by("relation"))):
+        plot.suptitle(f"The {len(common)} commonest of {count} relations", size=10)
     plot.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return plot
 

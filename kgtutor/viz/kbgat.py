@@ -240,7 +240,12 @@ def draws(counts: Mapping[str, Tensor], trained: Tensor, hidden: Tensor, query: 
             place[hidden], count[hidden], s=28, color=RED, marker="D", label="held out, true"
         )
         ax.set(xlabel="candidates, in no order", xticks=[], title=f"The {name} sampler")
-    axes[0].set_ylabel("times drawn as a negative")
+        if not count.any():
+            note = "No training answer,\nso no negative is ever drawn"
+            ax.text(0.5, 0.55, note, ha="center", va="center", transform=ax.transAxes)
+    top = max(5, *(int(count.max()) for count in counts.values()))  # the counts may all be 0
+    axes[0].set(ylabel="times drawn as a negative", ylim=(-0.07 * top, 1.07 * top))
+    axes[0].locator_params(axis="y", integer=True)
     plot.suptitle(plain(query), size=10)
     plot.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return plot

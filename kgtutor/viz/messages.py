@@ -1,4 +1,4 @@
-"""Figures for chapter 03."""
+"""Figures for chapter 03, and the sums behind them that would give an exercise away in a cell."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +13,7 @@ from matplotlib.ticker import PercentFormatter
 from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph
+from kgtutor.models.graph_ops import Edges, segment_softmax
 from kgtutor.viz.charts import bars, heatmap, learning_curves, lines
 from kgtutor.viz.diagrams import arrow, blank, box
 from kgtutor.viz.labels import label_points
@@ -32,6 +33,19 @@ from kgtutor.viz.style import (
 )
 
 MOST_LAYERS = 5
+
+
+def edges_of(triples: Tensor, num_nodes: int) -> Edges:
+    """Each fact both ways, and a self-loop for each node."""
+    head, _, tail = triples.unbind(1)
+    nodes = torch.arange(num_nodes, device=triples.device)
+    return Edges(torch.cat([head, tail, nodes]), torch.cat([tail, head, nodes]), num_nodes)
+
+
+def fixed_weights(edges: Edges) -> dict[str, Tensor]:
+    degree = torch.bincount(edges.receiver, minlength=edges.num_nodes)
+    n_i, n_j = degree[edges.receiver], degree[edges.sender]
+    return {"sum": torch.ones_like(n_i).float(), "mean": 1 / n_i, "GCN": (n_i * n_j) ** -0.5}
 
 
 def one_round(names: Sequence[str], before: Tensor, after: Tensor) -> Plot:
@@ -94,16 +108,31 @@ def lengths_by_degree(outputs: Mapping[str, Tensor], degree: Tensor) -> Plot:
 def edge_weights(
     names: Sequence[str], weights: Mapping[str, Tensor], sender: Tensor, receiver: Tensor
 ) -> Plot:
-    """Each set of weights as a matrix, with a blank where there is no edge."""
+    """Each set of weights as a matrix, on one colour scale, with a blank where there is no edge."""
     plot, axes = figure(len(weights), height=3.0, squeeze=False)
     for ax, (title, values) in zip(axes[0], weights.items(), strict=True):
         matrix = np.full((len(names), len(names)), np.nan)
         matrix[receiver.numpy(), sender.numpy()] = values.numpy()
         table = pd.DataFrame(matrix, pd.Index(names, name="receiver"), names)
-        heatmap(table.rename_axis(columns="sender"), "weight", title, ax=ax)
+        heatmap(table.rename_axis(columns="sender"), "weight", title, reach=1, ax=ax)
         ax.images[0].colorbar.remove()
         ax.tick_params(labelsize=8.5)
+        ax.label_outer()
+    plot.colorbar(axes[0, 0].images[0], ax=axes, label="weight")
     return plot
+
+
+def gcn_and_gat(
+    names: Sequence[str], values: Tensor, edges: Edges, a_receiver: float, a_sender: float
+) -> Plot:
+    """Both layers' weights, where each node's vector is its one number in `values`."""
+    z = values.flatten()
+    logits = F.leaky_relu(a_receiver * z[edges.receiver] + a_sender * z[edges.sender], 0.2)
+    weights = {
+        "GCN: fixed by the degrees": fixed_weights(edges)["GCN"],
+        "GAT: each row adds up to 1": segment_softmax(logits, edges.receiver, len(z)),
+    }
+    return edge_weights(names, weights, edges.sender, edges.receiver)
 
 
 def fan_out(tree: nx.DiGraph, root: int) -> dict[int, float]:
@@ -119,10 +148,18 @@ def fan_out(tree: nx.DiGraph, root: int) -> dict[int, float]:
     return {node: (low + high) / 2 for node, (low, high) in spans.items()}
 
 
+def shares_heard(graph: KnowledgeGraph, entity: str) -> pd.Series:
+    """The share of the graph in the receptive field of `entity`, by the number of layers."""
+    links = nx.Graph(graph.train[:, ::2].tolist())
+    hops = pd.Series(nx.single_source_shortest_path_length(links, graph.entity_id(entity)))
+    depths = range(1, MOST_LAYERS + 1)
+    return pd.Series({depth: (hops <= depth).sum() / len(links) for depth in depths})
+
+
 def receptive_field(graph: KnowledgeGraph, entity: str, layers: int) -> Plot:
     """Rings of the nodes that `entity` hears from, and their share of the graph."""
     links, root = nx.Graph(graph.train[:, ::2].tolist()), graph.entity_id(entity)
-    hops = nx.single_source_shortest_path_length(links, root, MOST_LAYERS)
+    hops = nx.single_source_shortest_path_length(links, root, layers)
     tree = nx.bfs_tree(links, root, depth_limit=layers)
     places = {
         node: hops[node] * np.array([np.cos(angle), np.sin(angle)])
@@ -139,10 +176,14 @@ def receptive_field(graph: KnowledgeGraph, entity: str, layers: int) -> Plot:
     left.set_title(f"{plain(entity)} hears from {len(tree) - 1:,} other entities")
     left.set_axis_off()
 
-    depths = np.arange(1, MOST_LAYERS + 1)
-    shares = np.bincount(list(hops.values()), minlength=MOST_LAYERS + 1).cumsum()[1:] / len(links)
-    right.bar(depths, shares, color=[BLUE if depth == layers else PALE for depth in depths])
-    right.set(xlabel="layers", ylabel="share of the graph in the field", ylim=(0, 1), xticks=depths)
+    shares = shares_heard(graph, entity)
+    reached = shares.loc[:layers]  # the rest is for the reader to guess
+    right.bar(reached.index, reached, color=[PALE] * (layers - 1) + [BLUE])
+    for depth, share in shares.items():
+        height, text = (share, f"{share:.1%}") if depth in reached else (0, "?")
+        right.text(depth, height + 0.01, text, ha="center", va="bottom", size=8)
+    right.set(xlabel="layers", ylabel="share of the graph in the field", xticks=shares.index)
+    right.set(xlim=(0.4, MOST_LAYERS + 0.6), ylim=(0, 1.06))
     right.yaxis.set_major_formatter(PercentFormatter(1))
 
     inner = [node for node in tree if 0 < hops[node] < max(2, layers)]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from matplotlib.axes import Axes
 from torch import Tensor
 
@@ -46,7 +47,7 @@ def pipeline() -> Plot:
     steps = [
         ("Try", "three trials\nfor each model", "train", BLUE),
         ("Choose", "one trial,\nand its best epoch", "valid", ORANGE),
-        ("Repeat", "that trial,\nwith fresh seeds", "train, valid", BLUE),
+        ("Repeat", "that trial,\nonce for each seed", "train, valid", BLUE),
         ("Measure", "the same queries\nfor every model", "test", GREEN),
         ("Doubt", "resample the\nqueries and seeds", "no new facts", GREY),
     ]
@@ -58,6 +59,14 @@ def pipeline() -> Plot:
     for start, end in zip(boxes, boxes[1:], strict=False):
         arrow(ax, start, end)
     return plot
+
+
+def studies(trials: int) -> dict[str, Tensor]:
+    """The scores that 4,000 studies would report, of a model whose true MRR is 0.5."""
+    noise = torch.randn(2, 4000, trials, generator=torch.Generator().manual_seed(0))
+    valid, test = 0.5 + 0.01 * noise
+    honest = test[torch.arange(4000), valid.argmax(1)]
+    return {"chosen on validation": honest, "chosen on test": test.amax(1)}
 
 
 def winners_curse(scores: Mapping[str, Tensor], truth: float, trials: int) -> Plot:

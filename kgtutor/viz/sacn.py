@@ -29,6 +29,8 @@ from kgtutor.viz.style import (
     plain,
 )
 
+RELATIONS_SHOWN = 30
+
 
 def legend_below(plot: Plot, ax: Axes, columns: int) -> None:
     for each in plot.axes:
@@ -91,8 +93,11 @@ def adjacencies(graph: KnowledgeGraph) -> Tensor:
 def weighted_sum_of_matrices(graph: KnowledgeGraph, alpha: Sequence[float]) -> Plot:
     parts = [weight * matrix for weight, matrix in zip(alpha, adjacencies(graph), strict=True)]
     parts.append(torch.stack(parts).sum(0) + torch.eye(graph.num_entities))
-    titles = [f"{weight:g} × {name}" for weight, name in zip(alpha, graph.relations, strict=True)]
-    titles = [titles[0], *(f"+ {title}" for title in titles[1:]), "+ I  =  A"]
+    first, *others = (
+        f"{'−' if weight < 0 else '+'} {abs(weight):g} × {plain(name)}"
+        for weight, name in zip(alpha, graph.relations, strict=True)
+    )
+    titles = [first.removeprefix("+ ").replace("− ", "−", 1), *others, "+ I  =  A"]
     plot, axes = figure(len(parts), height=2.7, sharey=True)
     for ax, matrix, title in zip(axes, parts, titles, strict=True):
         ax.imshow(matrix, cmap="PuOr_r", vmin=-4, vmax=4)
@@ -186,13 +191,21 @@ def convergence(runs: Mapping[str, Any]) -> Plot:
 def relation_weights(relative: pd.DataFrame) -> Plot:
     """Each layer's weights. Of many relations, only the highest and the lowest are shown."""
     ordered = relative.loc[relative.mean(axis=1).sort_values(ascending=False).index]
-    if len(ordered) > 24:
-        ordered = pd.concat([ordered.head(12), ordered.tail(12)])
-    plot, axes = figure(ordered.shape[1], height=1.0 + 0.2 * len(ordered), squeeze=False)
+    title, half = f"All {len(relative)} relations", RELATIONS_SHOWN // 2
+    if len(ordered) > RELATIONS_SHOWN:
+        ordered = pd.concat([ordered.head(half), ordered.tail(half)])
+        title = f"The {half} highest and {half} lowest of {len(relative)} relations"
+    ordered = ordered.rename(lambda name: name[-30:])  # Freebase's names are long paths
+    plot, axes = figure(ordered.shape[1], height=1.25 + 0.2 * len(ordered), squeeze=False)
+    plot.suptitle(title, size=10)
+    low, high = min(0, ordered.min(axis=None)), max(0, ordered.max(axis=None))
+    room = 0.22 * (high - low) or 1  # for the bars' labels
     for ax, layer in zip(axes[0], ordered, strict=True):
         bars(ordered[layer], "weight, as a share of the self-loop's", layer, digits=2, ax=ax)
-        ax.set_xlim(min(0, ordered.min(axis=None)) - 0.15, ordered.max(axis=None) + 0.12)
+        ax.set_xlim(low - room, high + room)
         ax.axvline(0, color=INK, lw=0.8)
+        if len(ordered) < len(relative):
+            ax.axhline(half - 0.5, color=GREY, ls=":", lw=1)
         ax.label_outer()
     return plot
 
