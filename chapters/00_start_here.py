@@ -155,7 +155,7 @@ claim(result.mrr > 2 * result.baseline.mrr, "The model's MRR is more than twice 
 # | `check(my_function)` | Tests your answer. Any correct approach passes. |
 # | `hint("my_function")` | Gives one more hint each time you run it. |
 # | `solution("my_function")` | Shows the answer and explains it. |
-# | `progress()` | Shows your score for the chapter. |
+# | `progress()` | Shows your score for the chapter and for the whole book. It remembers, even after a restart. |
 #
 # No later cell depends on your answers, so you can skip any exercise. If you are short of time, do
 # those marked **core**.

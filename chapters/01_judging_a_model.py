@@ -18,9 +18,6 @@
 #
 # **Time:** about 90 minutes, or an hour with the core exercises only. **You need:** chapter 0.
 
-# %% tags=["parameters"]
-DATA = "world"  # or a benchmark, such as "codex-s"; the examples with countries stay on world
-
 # %%
 import pandas as pd
 import torch
@@ -35,7 +32,7 @@ from kgtutor.models import Scorer
 from kgtutor.viz import judging as figures
 
 start_chapter("judging")
-world, graph = kgtutor.load("world"), kgtutor.load(DATA)
+world = kgtutor.load("world")
 
 # %% [markdown]
 # ## 1.1 A list, a graph and a tensor
@@ -105,8 +102,8 @@ check(as_tensor)
 # The tensor is a way to think. For a real graph, nobody stores it:
 
 # %%
-cells = graph.num_entities**2 * graph.num_relations
-print(f"{cells:,} cells and {len(graph.train):,} ones: one cell in {cells // len(graph.train):,}")
+cells = world.num_entities**2 * world.num_relations
+print(f"{cells:,} cells and {len(world.train):,} ones: one cell in {cells // len(world.train):,}")
 
 # %% [markdown]
 # ## 1.2 A zero does not mean "false"
@@ -180,8 +177,7 @@ check(with_reciprocals)
 # Now for a real model. We train the one from chapter 0 and treat it as a sealed box.
 
 # %%
-run = kgtutor.train("complex-dura", graph)
-world_run = run if DATA == "world" else kgtutor.train("complex-dura", world)
+run = kgtutor.train("complex-dura", world)
 
 # %%
 tested = world.table("test").query("relation in ['borders', 'official language', 'city in']")
@@ -191,9 +187,9 @@ facts = {" | ".join(fact): fact for fact in tested.values}
 def rank_one(fact: str, side: str) -> viz.Plot:
     head, relation, tail = facts[fact]
     if side == "tail":
-        ranking = world_run.predict(head=head, relation=relation, top=world.num_entities)
+        ranking = run.predict(head=head, relation=relation, top=world.num_entities)
         return figures.raw_and_filtered(ranking, tail, f"({head}, {relation}, ?)")
-    ranking = world_run.predict(tail=tail, relation=relation, top=world.num_entities)
+    ranking = run.predict(tail=tail, relation=relation, top=world.num_entities)
     return figures.raw_and_filtered(ranking, head, f"(?, {relation}, {tail})")
 
 
@@ -381,11 +377,11 @@ check(constant_hits_at_10)
 
 # %%
 def know_nothing(entity: Tensor, relation: Tensor) -> Tensor:
-    return torch.zeros(len(entity), graph.num_entities)  # [B], [B] -> [B, N]
+    return torch.zeros(len(entity), world.num_entities)  # [B], [B] -> [B, N]
 
 
 RULES = ["best", "expected", "worst"]
-nothing = evaluate(Scorer(know_nothing), graph)
+nothing = evaluate(Scorer(know_nothing), world)
 pd.DataFrame({rule: nothing.with_ties(rule).metrics for rule in RULES}).T.round(4)
 
 # %% [markdown]
@@ -404,7 +400,7 @@ answer_scores = scorer.triples(result.queries.to(run.model.device)).detach()
 
 def with_floor(floor: float) -> dict[str, float]:
     flattened = Scorer(lambda entity, relation: scorer.candidates(entity, relation).clamp(floor))
-    judged = evaluate(flattened, graph, device=run.model.device)
+    judged = evaluate(flattened, world, device=run.model.device)
     return {rule: judged.with_ties(rule).mrr for rule in RULES}
 
 
@@ -468,15 +464,15 @@ check(answer_counts)
 
 # %% [markdown]
 # Once it passes, set `mine = True` to judge your own table. It should match the library's.
-# (`graph.queries` is exercise 1.2.)
+# (`world.queries` is exercise 1.2.)
 
 # %%
 mine = False
 if mine:
-    counts = answer_counts(graph.queries(graph.train), graph.num_entities, graph.num_relations)
-    baseline = evaluate(Scorer(lambda entity, relation: counts[relation]), graph)
+    counts = answer_counts(world.queries(world.train), world.num_entities, world.num_relations)
+    baseline = evaluate(Scorer(lambda entity, relation: counts[relation]), world)
 else:
-    baseline = kgtutor.train("frequency", graph).evaluate()
+    baseline = kgtutor.train("frequency", world).evaluate()
 baseline
 
 # %%
@@ -495,7 +491,7 @@ claim(baseline.mrr > 20 * nothing.mrr, "Counting alone has over twenty times the
 figures.by_relation({"frequency baseline": baseline, "complex-dura": result})
 
 # %% [markdown]
-# Three things stand out on `world`.
+# Three things stand out.
 #
 # **Some high scores are free.** The tail of `member of` has only a few possible values, so
 # the baseline gets it too. The score on `time zone` is earned: there the baseline is far behind.
@@ -569,19 +565,18 @@ check(shares_a_pair)
 # %%
 by_triple = kgtutor.data.split(world, by="triple")
 leaky = kgtutor.train("complex-dura", by_triple).evaluate()
-clean = world_run.evaluate()
 
 
-def pairs(triples: Tensor) -> Tensor:
-    return splits.pair_keys(triples, world.num_entities)  # one integer for each pair of entities
+def mirrored(triples: Tensor, among: Tensor) -> Tensor:
+    return splits.shares_a_pair(among, triples, world.num_entities)  # the library's exercise 1.9
 
 
 def audit(judged: Evaluation) -> dict[str, float]:
-    mirrored = torch.isin(pairs(judged.graph.test), pairs(judged.graph.train)).float().mean()
-    return {"share mirrored": mirrored.item(), "mrr": judged.mrr, "baseline": judged.baseline.mrr}
+    share = mirrored(judged.graph.test, among=judged.graph.train).float().mean()
+    return {"share mirrored": share.item(), "mrr": judged.mrr, "baseline": judged.baseline.mrr}
 
 
-pd.DataFrame({"by pair": audit(clean), "by triple": audit(leaky)}).T.round(3)
+pd.DataFrame({"by pair": audit(result), "by triple": audit(leaky)}).T.round(3)
 
 # %% [markdown]
 # The score leaps, and the model is no better than it was. The baseline gains nothing, since it
@@ -592,11 +587,11 @@ pd.DataFrame({"by pair": audit(clean), "by triple": audit(leaky)}).T.round(3)
 # training the facts that share a pair with it, and train again.
 
 # %%
-mirrors = torch.isin(pairs(by_triple.train), pairs(by_triple.test))
+mirrors = mirrored(by_triple.train, among=by_triple.test)
 plugged = kgtutor.train("complex-dura", by_triple.replace(train=by_triple.train[~mirrors]))
 control = evaluate(plugged.scorer(), by_triple, device=plugged.model.device)
 
-leaked = torch.isin(pairs(leaky.queries), pairs(by_triple.train)).numpy()
+leaked = mirrored(leaky.queries, among=by_triple.train).numpy()
 groups = pd.Series(leaked).map({True: "queries that had a mirror", False: "all other queries"})
 effect = pd.DataFrame(
     {
@@ -608,7 +603,7 @@ viz.bars(effect, "test MRR", "The same queries, with and without the leak", digi
 
 # %%
 loss = effect["mirrors in training"] - effect["mirrors deleted"]
-claim(leaky.mrr > clean.mrr + 0.07, "Splitting by triple adds more than 0.07 to the MRR.")
+claim(leaky.mrr > result.mrr + 0.07, "Splitting by triple adds more than 0.07 to the MRR.")
 claim(
     loss["queries that had a mirror"] > 0.3 and abs(loss["all other queries"]) < 0.08,
     "Without the mirrors, the leaked queries lose over 0.3, and the others change little.",
@@ -659,7 +654,7 @@ check(with_the_larger_filter)
 # under both filters.
 
 # %%
-swapped = graph.replace(valid=graph.test, test=graph.valid)
+swapped = world.replace(valid=world.test, test=world.valid)
 as_test, as_valid = (
     evaluate(scorer, swapped, role, device=run.model.device).mrr for role in ("test", "valid")
 )

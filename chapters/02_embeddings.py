@@ -17,9 +17,6 @@
 # **Time:** about two hours, or 75 minutes with the core exercises only. **You need:** chapter 1.
 # The little that we need of complex numbers is explained on the way.
 
-# %% tags=["parameters"]
-DATA = "world"  # or a benchmark, such as "codex-s"; the examples with countries stay on world
-
 # %%
 import pandas as pd
 import torch
@@ -36,7 +33,7 @@ from kgtutor.recipes import load_record
 from kgtutor.viz import embeddings as figures
 
 start_chapter("embeddings")
-world, graph = kgtutor.load("world"), kgtutor.load(DATA)
+world = kgtutor.load("world")
 
 # %% [markdown]
 # ## 2.1 Move, then compare
@@ -373,8 +370,8 @@ for _epoch in range(25):
 # To judge it, we hand chapter 1's evaluator a function that scores every candidate.
 
 # %%
-table = F.normalize(entities).detach()
-ours = Scorer(lambda entity, relation: -torch.cdist(table[entity] + relations[relation], table, 1))
+learned = F.normalize(entities).detach()
+ours = Scorer(lambda head, relation: -torch.cdist(learned[head] + relations[relation], learned, 1))
 by_loop, counting = evaluate(ours, world), kgtutor.train("frequency", world).evaluate()
 print(f"test MRR {by_loop.mrr:.3f}, against {counting.mrr:.3f} for the frequency baseline")
 claim(by_loop.mrr > 2 * counting.mrr, "The hand-written loop has over twice the baseline's MRR.")
@@ -384,7 +381,7 @@ claim(by_loop.mrr > 2 * counting.mrr, "The hand-written loop has over twice the 
 # the countries' vectors vary most.
 
 # %%
-figures.country_map(table, world)
+figures.country_map(learned, world)
 
 # %% [markdown]
 # The vectors began as noise, and no line of the loop says "put similar countries together". But
@@ -434,7 +431,7 @@ check(wrong_answers)
 # %%
 transe = kgtutor.train(
     "transe",
-    graph,
+    world,
     loss=lambda positive, negative: losses.margin_loss(positive, negative, 4.0),
     sampler=samplers.wrong_answers,
 )
@@ -685,14 +682,13 @@ claim(
 # different vectors, and can have different answers.
 
 # %%
-country, relation = torch.tensor([[probe.entity_id("Portugal")], [probe.relation_id("city in")]])
+country, asked = torch.tensor([[probe.entity_id("Portugal")], [probe.relation_id("city in")]])
 
 
 def tells_the_questions_apart(run) -> bool:
     ask, device = run.scorer().candidates, run.model.device
     tails, heads = (
-        ask(country.to(device), each.to(device))
-        for each in (relation, relation + probe.num_relations)
+        ask(country.to(device), each.to(device)) for each in (asked, asked + probe.num_relations)
     )
     return not torch.allclose(tails, heads, atol=1e-3)
 

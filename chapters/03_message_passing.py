@@ -20,9 +20,6 @@
 # **Time:** about an hour with the core exercises, and 100 minutes with all of them. **You need:**
 # chapters 1 and 2, and gather and scatter from section 0.5.
 
-# %% tags=["parameters"]
-DATA = "world"  # or a benchmark, such as "codex-s"; only the training in section 3.9 uses it
-
 # %%
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,9 +39,10 @@ from kgtutor.models.losses import one_to_all_loss
 from kgtutor.reference import dgl_missing, import_dgl
 from kgtutor.reference.graphs import from_dgl, to_dgl
 from kgtutor.viz import messages as figures
+from kgtutor.viz.messages import edges_of, fixed_weights
 
 start_chapter("messages")
-graph, world = kgtutor.load(DATA), kgtutor.load("world")
+world = kgtutor.load("world")
 torch.manual_seed(0)
 claim(world.degrees.median() <= 2, "At least half the entities are in two training facts or fewer.")
 
@@ -216,22 +214,13 @@ check(gcn_weights)
 # %% [markdown]
 # Let us compare the sum, the mean and GCN on `world`. The library keeps a graph in an `Edges`
 # object, and its `neighbour_sum` does the job of your `weighted_sum`. We open both in section 3.6.
-
+# Two helpers make the edges and their weights. They answer exercises 3.1, 3.3 and 3.4, so unfold
+# them when you have done those.
 
 # %%
-def edges_of(triples: Tensor, num_nodes: int) -> Edges:
-    """Each fact both ways, and a self-loop for each node."""
-    head, _, tail = triples.unbind(1)
-    nodes = torch.arange(num_nodes, device=triples.device)
-    return Edges(torch.cat([head, tail, nodes]), torch.cat([tail, head, nodes]), num_nodes)
+show_source(edges_of, fixed_weights, folded=True)
 
-
-def fixed_weights(edges: Edges) -> dict[str, Tensor]:
-    degree = torch.bincount(edges.receiver, minlength=edges.num_nodes)
-    n_i, n_j = degree[edges.receiver], degree[edges.sender]
-    return {"sum": torch.ones_like(n_i).float(), "mean": 1 / n_i, "GCN": (n_i * n_j) ** -0.5}
-
-
+# %%
 edges = edges_of(world.train, world.num_entities)
 noise = F.normalize(torch.randn(world.num_entities, 64))
 outputs = {rule: neighbour_sum(noise, alpha, edges) for rule, alpha in fixed_weights(edges).items()}
@@ -326,20 +315,8 @@ check(attention_logits)
 # %%
 facts = torch.tensor([[0, 0, 2], [1, 0, 2], [2, 1, 3], [4, 0, 3]])  # the four facts of section 3.1
 five = edges_of(facts, 5)
-
-
-def attention(a_receiver: float, a_sender: float) -> viz.Plot:
-    z = values.flatten()
-    logits = F.leaky_relu(a_receiver * z[five.receiver] + a_sender * z[five.sender], 0.2)
-    weights = {
-        "GCN: fixed by the degrees": fixed_weights(five)["GCN"],
-        "GAT: each row adds up to 1": graph_ops.segment_softmax(logits, five.receiver, 5),
-    }
-    return figures.edge_weights(names, weights, five.sender, five.receiver)
-
-
 viz.explore(
-    attention,
+    lambda a_receiver, a_sender: figures.gcn_and_gat(names, values, five, a_receiver, a_sender),
     a_receiver=viz.slider("a, receiver's half", -1.0, 1.0, 0.0, 0.1),
     a_sender=viz.slider("a, sender's half", -1.0, 1.0, 0.3, 0.1),
 )
@@ -501,7 +478,7 @@ viz.bars(times, "milliseconds, forward and backward", f"A sum over {count:,} edg
 expected = both_passes(forms["fused"])
 pairs = [pair for form in forms.values() for pair in zip(both_passes(form), expected, strict=True)]
 claim(
-    all(torch.allclose(a, b, atol=1e-2) for a, b in pairs),
+    [torch.allclose(a, b, atol=1e-2) for a, b in pairs],
     "All the forms give the same totals, and the same gradients.",
 )
 claim(times["fused"] < times["gather and scatter"], "The fused form beats gather and scatter.")
@@ -544,18 +521,19 @@ check(receptive_field)
 viz.explore(
     lambda entity, layers: figures.receptive_field(world, entity, layers),
     entity=viz.choice("entity", ["Lisbon", "Nice", "Uruguay", "Basque", "English"]),
-    layers=viz.slider("layers", 1, 5, 3),
+    layers=viz.slider("layers", 1, 5, 2),
 )
 
 # %%
-heard = F.one_hot(torch.tensor(world.entity_id("Lisbon")), world.num_entities)[:, None].float()
-for _ in range(4):
-    heard = neighbour_sum(heard, torch.ones(len(edges)), edges)
-claim((heard > 0).float().mean() > 0.75, "With four layers, Lisbon hears from over 75% of world.")
+heard = figures.shares_heard(world, "Lisbon")
+claim(
+    (heard / heard.shift()).max() > 4 and heard.max() > 0.75,
+    "Somewhere on the slider, one layer more than quadruples Lisbon's field. It passes 75% of world.",
+)
 
 # %% [markdown]
-# The field does not grow steadily. It explodes on reaching a hub, such as the United Nations. A few
-# layers on, every node is listening to much the same crowd. What is left to tell them apart?
+# The field does not grow steadily. It explodes on reaching a hub, such as the United Nations. Soon
+# every node is listening to much the same crowd. What is left to tell them apart?
 #
 # ## 3.8 Over-smoothing
 #
@@ -748,15 +726,15 @@ variants = {
 }
 shared = {"epochs": 100, "batch_size": 512, "validate_every": 4, "patience": 4, "aggregate": None}
 runs = {
-    name: kgtutor.train(EncoderDecoder, graph, **shared, **own) for name, own in variants.items()
+    name: kgtutor.train(EncoderDecoder, world, **shared, **own) for name, own in variants.items()
 }
 mrr = pd.Series({name: run.evaluate().mrr for name, run in runs.items()})
-figures.encoder_results(runs, mrr, baseline=kgtutor.train("frequency", graph).evaluate().mrr)
+figures.encoder_results(runs, mrr, baseline=kgtutor.train("frequency", world).evaluate().mrr)
 
 # %%
 claim(mrr["GCN"] < mrr["no encoder"] - 0.03, "Trained naively, GCN is worse than no encoder.")
 claim(
-    all(mrr[f"{layer}, targets hidden"] > mrr[layer] + 0.01 for layer in ("GCN", "GAT")),
+    [mrr[f"{layer}, targets hidden"] > mrr[layer] + 0.01 for layer in ("GCN", "GAT")],
     "Hiding the targets helps both layers.",
 )
 claim(mrr.max() < mrr["no encoder"] + 0.06, "None of the encoders is far ahead of the table.")

@@ -23,10 +23,8 @@
 # **Time:** about 75 minutes with the core exercises, and two and a half hours with all of them.
 # **You need:** chapters 1 to 3.
 
-# %% tags=["parameters"]
-DATA = "world"  # or a benchmark's name, such as "fb15k-237"
-
 # %%
+import math
 import time
 import timeit
 from functools import partial
@@ -38,16 +36,18 @@ from torch import Tensor
 import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
-from kgtutor.data import inductive_split
+from kgtutor.data import inductive_split, with_reciprocals
 from kgtutor.models import aggregators, build, logic, losses
 from kgtutor.models.graph_ops import segment_softmax, segment_sum  # noqa: F401
 from kgtutor.recipes import load_record
 from kgtutor.reference import dgl_missing, import_dgl
 from kgtutor.reference import lan as literal
+from kgtutor.runs import compare_runs
 from kgtutor.viz import lan as figures
+from kgtutor.viz.protocol import leads
 
 start_chapter("lan")
-world, whole = kgtutor.load("world"), kgtutor.load(DATA)
+world = kgtutor.load("world")
 
 # %%
 atlantis = [
@@ -101,7 +101,7 @@ check(hold_out)
 
 # %%
 splits = {
-    (end, percent): inductive_split(whole, end, percent)
+    (end, percent): inductive_split(world, end, percent)
     for end in ("subject", "object")
     for percent in (5, 10, 15, 20, 25)
 }
@@ -114,15 +114,15 @@ sizes[["seen", "unseen", "train", "auxiliary", "valid", "test"]]
 # %%
 graph = splits["subject", 20]  # the same as kgtutor.load("world-subject-20")
 claim(
-    all(each.train[:, ::2].max() < each.num_seen for each in splits.values()),
+    [each.train[:, ::2].max() < each.num_seen for each in splits.values()],
     "No training triple mentions an unseen entity. (Seen entities have the lowest ids.)",
 )
 claim(
-    not torch.isin(graph.valid[:, ::2], graph.test[:, 0]).any(),
+    ~torch.isin(graph.test[:, 0], graph.valid[:, ::2]),
     "No unseen entity of the test set appears in a validation triple.",
 )
 claim(
-    len(graph.train) < 0.6 * len(whole.train),
+    len(graph.train) < 0.6 * len(world.train),
     "Subject-20 takes away more than 40% of the training triples.",
 )
 
@@ -577,10 +577,11 @@ own.evaluate()
 #
 # In DGL the encoder reads like the paper. A **block** is a graph whose edges run from one set of
 # nodes to another: here, from the stored entities to those being encoded. Each edge projects its
-# sender and computes its two weights, and each receiver sums.
+# sender and computes its two weights, and each receiver sums. The source holds the answer to the
+# next exercise, so if you mean to try that, unfold it afterwards.
 
 # %%
-show_source(literal.neighbourhood_block, literal.lan_aggregate)
+show_source(literal.neighbourhood_block, literal.lan_aggregate, folded=True)
 
 # %% [markdown]
 # ### Exercise 4.11: Both attentions, in DGL
@@ -588,7 +589,8 @@ show_source(literal.neighbourhood_block, literal.lan_aggregate)
 # optional, needs DGL · implement · ★★☆ · 8 min · about 4 lines
 #
 # The messages, logic weights and neural *logits* are ready. Return the output vectors. The stub
-# builds a block with one sender and one edge for each message.
+# builds a block with one sender and one edge for each message. Section 3.5 has the DGL that you
+# need, with `srcdata` and `dstdata` in place of `ndata`.
 
 
 # %%
@@ -645,10 +647,10 @@ show_source(Aggregator.messages, Aggregator.weights, Aggregator.forward, folded=
 # configuration: $d = 100$, and both ends of 1,024 triples.
 
 # %%
-model = build("lan", whole, dim=100, precision="float32").eval()
-batch = whole.queries(whole.train[torch.randperm(len(whole.train))[:1024]])
+model = build("lan", world, dim=100, precision="float32").eval()
+batch = world.queries(world.train[torch.randperm(len(world.train))[:1024]])
 hoods, asked = model.neighbourhoods(model.lists, batch[:, 0]), batch[:, 1]
-distinct = len((hoods.relation * whole.num_entities + hoods.neighbour).unique())
+distinct = len((hoods.relation * world.num_entities + hoods.neighbour).unique())
 print(f"{len(hoods.owner):,} edges carry only {distinct:,} distinct messages.")
 
 
@@ -657,7 +659,7 @@ def fast() -> Tensor:
 
 
 def in_dgl() -> Tensor:
-    block = literal.neighbourhood_block(hoods, whole.num_entities)
+    block = literal.neighbourhood_block(hoods, world.num_entities)
     return literal.lan_aggregate(model.aggregator, block, model.entities, asked)
 
 
@@ -774,8 +776,8 @@ claim(
 # much as `std`, the spread between seeds. And `std` leaves out the doubt that comes from having so
 # few queries. The best model in both tables is the one with no aggregator to train.
 #
-# Does LAN at least win on some relations? We pool the validation and test queries to get a few
-# more of each.
+# Does LAN at least win on some relations? We take the eight commonest, and pool the validation and
+# test queries to get a few more of each.
 
 # %%
 ranks = {
@@ -803,10 +805,10 @@ claim(
 # learned kind? And how far does LAN's output point from the plain mean of the same messages?
 
 # %%
-lan, (entity, asked, _) = run.model, graph.test.T
+lan, (entity, query, _) = run.model, graph.test.T
 with torch.no_grad():
     heard = lan.messages(lan.lists_with(graph.auxiliary), entity)
-    parts, output = lan.aggregator.weights(heard, asked), lan.aggregator(heard, asked)
+    parts, output = lan.aggregator.weights(heard, query), lan.aggregator(heard, query)
     unweighted = segment_sum(heard.vectors[heard.which], heard.hoods.owner, len(entity))
 totals = {name: segment_sum(each, heard.hoods.owner, len(entity)) for name, each in parts.items()}
 neural_share = totals["neural"] / (totals["neural"] + totals["logic"])
@@ -845,11 +847,11 @@ figures.seeds(ablations, "One change at a time")
 means = ablations.trials().groupby("variant")[["valid_mrr", "mrr"]].mean()
 change = means - means.loc["LAN"]
 alike = ["global attention", "query attention", "the paper's logic weights"]
-claim((change.loc[alike].abs() < 0.03).all(axis=None), "Three variants are within 0.03 of LAN.")
-claim((change.loc["no subtask"] < 0).all(), "Dropping the subtask costs a little on both splits.")
+claim(change.loc[alike].abs() < 0.03, "Three variants are within 0.03 of LAN.")
+claim(change.loc["no subtask"] < 0, "Dropping the subtask costs a little on both splits.")
 valid_change, test_change = change.loc["target edge left in"]
 claim(valid_change < 0 < test_change, "The mask helps on validation, and not on test.")
-claim((change.loc["logic only"] < -0.2).all(), "Logic alone loses more than 0.2 on both.")
+claim(change.loc["logic only"] < -0.2, "Logic alone loses more than 0.2 on both.")
 
 # %% [markdown]
 # Start with the distance between the two panels. The same models score far higher on validation
@@ -868,7 +870,7 @@ claim((change.loc["logic only"] < -0.2).all(), "Logic alone loses more than 0.2 
 # %%
 continent = names.index("continent (inverse)")  # the only relation that a continent has
 support = logic.with_shrunken_diagonal(confidence)[:, continent]
-claim(not support.any(), "No relation gives any support to the query 'continent (inverse)'.")
+claim(support == 0, "No relation gives any support to the query 'continent (inverse)'.")
 
 # %% [markdown]
 # A continent has one relation and no other. So the rest of that relation's row is zero, and when
@@ -890,7 +892,7 @@ table, spread = (decoders.summary()[column].unstack(0, sort=False) for column in
 viz.bars(table, "test MRR (lines: standard deviation of seeds)", "Four decoders", errors=spread)
 
 # %%
-claim((table.idxmax() == "transe").all(), "TransE is the best decoder for both aggregators.")
+claim(table.idxmax() == "transe", "TransE is the best decoder for both aggregators.")
 claim((table["LAN"] - table["MEAN"]).max() < 0.02, "No decoder puts LAN 0.02 ahead of MEAN.")
 
 # %% [markdown]
@@ -910,7 +912,7 @@ figures.by_share(shares)
 by_share = pd.DataFrame({percent: each.summary()["mrr"] for percent, each in shares.items()})
 above = by_share - by_share.loc["frequency"]
 lost = (above[10] - above[40]).drop("frequency")
-claim((lost > 0.1).all(), "Every model's lead over the baseline shrinks by more than 0.1.")
+claim(lost > 0.1, "Every model's lead over the baseline shrinks by more than 0.1.")
 claim(lost["LSTM"] > lost["LAN"] > lost["MEAN"], "The LSTM loses more than LAN, and MEAN less.")
 
 # %% [markdown]
@@ -983,7 +985,7 @@ claim(
 # "(given)" one that the model was told.
 
 # %%
-asked_in_test = graph.table("test").head(100)
+asked_in_test = graph.table("test")
 cases = {f"({h}, {r}, ?)": (h, r) for h, r, _ in sorted(asked_in_test.values.tolist())}
 
 
@@ -992,8 +994,7 @@ def study(query: str) -> viz.Plot:
     return figures.case_study(answers, query)
 
 
-first = "(Latvia, currency, ?)"
-viz.explore(study, query=viz.choice("query", list(cases), first if first in cases else None))
+viz.explore(study, query=viz.choice("query", list(cases), "(Latvia, currency, ?)"))
 
 # %% [markdown]
 # To you, one of Latvia's facts settles the matter: it is in the Eurozone. Look at the orange bars.
@@ -1192,6 +1193,92 @@ claim(right["lan"] < right["mean"], "LAN does not beat MEAN.")
 # With one seed and about a thousand test triples, we would not call MEAN the winner. But once more
 # a graph with few relations gives LAN no lead. Expect logic attention to pay when your graph has
 # **many relations, some of which imply others**, and check that it does.
+#
+# ## 4.13 Try it on another graph
+#
+# Will attention pay on a graph that you care about? Set `DATA` and run this section, which needs
+# only the chapter's imports. A benchmark is downloaded on first use, and a large or dense one takes
+# minutes to train. Chapter 9 shows how to prepare a file. With `"world"` we reuse the split and the
+# runs of section 4.8.
+
+# %% tags=["parameters"]
+DATA = "world"  # or a benchmark, such as "umls", or the path of your own file
+SHARE = 0.15  # of the heads of the test triples, which become newcomers; and so for validation
+
+# %% [markdown]
+# The paper's recipe draws *triples*. On a dense graph a few per cent of them mention nearly every
+# entity, and nobody is left to train on. So here we draw the entities themselves, and keep all
+# their test triples.
+
+
+# %%
+def of_a_few_heads(triples: Tensor) -> Tensor:
+    heads = triples[:, 0].unique()
+    drawn = heads[torch.randperm(len(heads))[: math.ceil(SHARE * len(heads))]]
+    return triples[torch.isin(triples[:, 0], drawn)]
+
+
+torch.manual_seed(0)
+other = graph if DATA == "world" else kgtutor.load(DATA)
+if not other.num_unseen:
+    few = {split: of_a_few_heads(other.held_out(split)) for split in ("valid", "test")}
+    held_out = inductive_split(other.replace(**few), "subject", percent=100)
+    other = held_out.replace(name=f"{other.name} with newcomers", notes=())
+other
+
+# %% [markdown]
+# Look at the rules before you train. Each column is a query, and shows the support that each
+# relation would get. Ignore the blank cells, which pair relations that no entity has together. If
+# the rest of a column is one even shade, every neighbour gets the same support, and logic has
+# little to choose between. It needs columns that hold both dark and pale cells.
+
+# %%
+owner, has, _ = with_reciprocals(other.train, other.num_relations).T
+common = has.bincount().argsort(descending=True, stable=True)[:24]
+figures.rules(
+    logic.rule_confidences(owner, has, 2 * other.num_relations)[common][:, common],
+    [other.relation_name(each)[-30:] for each in common.tolist()],
+    f"Rules among the {len(common)} commonest of {2 * other.num_relations} relations and inverses",
+    digits=None,
+)
+
+# %%
+entrants = {
+    "LAN": ("lan", {}),
+    "MEAN": ("lan", {"aggregator": "mean"}),
+    "translation average": ("transe", {"unseen": "average"}),
+    "frequency": ("frequency", {}),
+}
+ready = runs if DATA == "world" else {}
+rivals = {
+    name: ready.get(name) or kgtutor.train(preset, other, **settings)
+    for name, (preset, settings) in entrants.items()
+}
+comparison = compare_runs({name: [each] for name, each in rivals.items()})
+comparison
+
+# %%
+leads(comparison.against("MEAN"), "MEAN")
+
+# %% [markdown]
+# Read the result in this order.
+#
+# 1. **Does anything beat `frequency`?** A model that does not has made no use of the newcomers'
+#    facts, and its place among the others means little.
+# 2. **Is LAN's interval clear of zero?** To the right of the line, attention paid. To the left, it
+#    did harm. If the interval crosses the line, this test cannot tell. With only a handful of
+#    queries, do not trust even a clear one. A larger `SHARE` gives more, and leaves less to train on.
+# 3. **Where was any lead earned?** The last table splits the MRR as section 4.12 did. A kind of
+#    query that never occurs has no row.
+
+# %%
+by_kind = {name: each.by("joined") for name, (each,) in comparison.results.items()}
+joined = pd.DataFrame({name: each["mrr"] for name, each in by_kind.items()})
+joined.assign(queries=by_kind["LAN"]["queries"]).rename_axis("answer is a neighbour").round(3)
+
+# %% [markdown]
+# All this is one seed, with default settings. Before you rely on an order, tune every model on
+# validation and repeat with more seeds, as chapter 8 does.
 #
 # ## Summary
 #

@@ -21,9 +21,6 @@
 # **Time:** about 80 minutes with the core exercises, and two hours with all of them. **You need:**
 # chapters 1 to 3.
 
-# %% tags=["parameters"]
-DATA = "world"  # or a benchmark, such as "codex-s"; only sections 5.7 and 5.8 use it
-
 # %%
 import math
 from timeit import repeat
@@ -43,10 +40,12 @@ from kgtutor.recipes import beside_published, load_record
 from kgtutor.reference import dgl_missing
 from kgtutor.reference import sacn as reference
 from kgtutor.reference.graphs import edges_to_dgl
+from kgtutor.runs import compare_runs
 from kgtutor.viz import sacn as figures
+from kgtutor.viz.protocol import leads
 
 start_chapter("sacn")
-graph, world = kgtutor.load(DATA), kgtutor.load("world")
+world = kgtutor.load("world")
 
 # %% [markdown]
 # ## 5.1 The model at a glance
@@ -161,9 +160,9 @@ by_matrix = (
 ) @ features
 
 settings = sacn.SACNSettings(precision="float32")
-layer = sacn.WGCNLayer(3, 1, 1, settings)
-layer.alpha.data = alpha
-by_node = layer.propagate(features, sacn.encoder_graph(iberia, settings)[0]).detach()
+small_layer = sacn.WGCNLayer(3, 1, 1, settings)
+small_layer.alpha.data = alpha
+by_node = small_layer.propagate(features, sacn.encoder_graph(iberia, settings)[0]).detach()
 
 claim(torch.allclose(by_node, by_matrix), "The node form equals the matrix form.")
 pd.DataFrame(by_node.T.numpy(), columns=list(iberia.entities), index=["after one layer"])
@@ -283,7 +282,7 @@ else:
     forms["DGL"] = lambda: reference.wgcn_layer(big_dgl, inputs, *parameters)
     pairs = zip(*map(both_passes, forms.values()), strict=True)
     claim(
-        all(torch.allclose(a, b, atol=1e-4) for a, b in pairs),
+        [torch.allclose(a, b, atol=1e-4) for a, b in pairs],
         "The two forms give the same output, and the same gradient by α.",
     )
 times = {
@@ -621,9 +620,11 @@ claim(
 # on a plain table of entities, and SACN with attribute nodes.
 
 # %%
-runs = {"SACN": kgtutor.train("sacn", graph), "Conv-TransE": kgtutor.train("conv-transe", graph)}
-if len(graph.attributes):
-    runs["SACN + attributes"] = kgtutor.train("sacn", graph, attributes="type")
+runs = {
+    "SACN": kgtutor.train("sacn", world),
+    "Conv-TransE": kgtutor.train("conv-transe", world),
+    "SACN + attributes": kgtutor.train("sacn", world, attributes="type"),
+}
 results = {name: run.evaluate() for name, run in runs.items()}
 result = results["SACN"]
 rows = {name: each.metrics for name, each in results.items()} | {
@@ -664,7 +665,7 @@ claim(early["SACN"] > early["Conv-TransE"] + 0.03, "SACN pulls ahead early in tr
 # epochs?
 
 # %%
-mine = kgtutor.train("sacn", graph, epochs=15, aggregate=None, convolve=None, loss="softmax")
+mine = kgtutor.train("sacn", world, epochs=15, aggregate=None, convolve=None, loss="softmax")
 mine
 
 # %% [markdown]
@@ -680,17 +681,13 @@ figures.relation_weights(relative)
 
 # %%
 claim(relative.median().min() > 0.12, "In both layers, the typical weight has more than doubled.")
-if graph.name == "world":
-    usual = relative.median()
-    claim((relative.loc["borders"] < 0.6 * usual).all(), "Borders count for little in both layers.")
-    first, second = relative.loc["capital"]
-    claim(
-        first < 0 < second, '"capital" is negative in the first layer, and positive in the second.'
-    )
+claim(relative.loc["borders"] < 0.6 * relative.median(), "Borders count for little in both layers.")
+first, second = relative.loc["capital"]
+claim(first < 0 < second, '"capital" is negative in the first layer, and positive in the second.')
 
 # %% [markdown]
 # The model chose to listen to its neighbours, and not to all alike. It is tempting to read the bars
-# as the *importance* of each relation. Two of the bars for `world` show why you should not.
+# as the *importance* of each relation. Two of them show why you should not.
 #
 # "borders" is near the bottom, though a country's neighbours say much about it. But `world` stores
 # a border as two facts, so each neighbour is heard twice, and a country may have many. A weight is
@@ -719,7 +716,7 @@ figures.by_seed({"Kernel width (recorded)": trials}, widths)
 
 # %%
 gains = recorded[["attribute types", "attribute values"]] - recorded["SACN"]
-claim(gains.between(0, 0.025).all(), "Either kind of attribute node adds a little, on average.")
+claim(gains.between(0, 0.025), "Either kind of attribute node adds a little, on average.")
 by_width = recorded[list(widths)]
 claim(by_width.max() - by_width.min() < 0.02, "All four widths are within 0.02 of each other.")
 
@@ -941,7 +938,7 @@ scale = beside_published(fb15k).loc["fb15k-237"]
 scale.rename_axis(None).round(3)
 
 # %%
-claim((scale.published - scale.ours).between(0, 0.035).all(), "Both are within 0.035 of the paper.")
+claim((scale.published - scale.ours).between(0, 0.035), "Both are within 0.035 of the paper.")
 claim(0 < scale.ours["sacn"] - scale.ours["conv-transe"] < 0.015, "SACN leads by less than 0.015.")
 
 # %% [markdown]
@@ -967,6 +964,72 @@ claim(earned["300-999"] > 0.6 * earned.sum(), "Degrees 300 to 999 supply over 60
 # to the average. Most of the lead is earned on answers that have hundreds of facts already, where
 # the paper's Table 5 has SACN *behind* in Hits@10. One seed cannot settle that. But a mechanism can
 # be real and still not be the reason for the headline number.
+#
+# ## 5.13 Try it on another graph
+#
+# Does the encoder help on a graph that you care about, and must its relations be weighted
+# differently? Set `DATA` and run this section, which needs only the chapter's imports. A benchmark
+# is downloaded on first use, and a large one takes minutes to train. Chapter 9 shows how to prepare
+# a file. With `"world"` we reuse two runs of section 5.7.
+
+# %% tags=["parameters"]
+DATA = "world"  # or a benchmark, such as "umls", or the path of your own file
+
+# %%
+other = kgtutor.load(DATA)
+other
+
+# %%
+entrants = {
+    "SACN": ("sacn", {}),
+    "one shared weight": ("sacn", {"relation_weights": "equal"}),
+    "Conv-TransE": ("conv-transe", {}),
+    "frequency": ("frequency", {}),
+}
+ready = runs if DATA == "world" else {}
+rivals = {
+    name: ready.get(name) or kgtutor.train(preset, other, **own)
+    for name, (preset, own) in entrants.items()
+}
+comparison = compare_runs({name: [each] for name, each in rivals.items()})
+comparison
+
+# %%
+leads(comparison.against("SACN"), "SACN")
+
+# %% [markdown]
+# Each row of the figure takes something away from SACN. An interval wholly to the left of the line
+# says that the loss hurt, and one wholly to the right that it helped. If it crosses the line, this
+# test cannot tell. (Section 8.5 explains these intervals.)
+#
+# | Row | What it lacks |
+# |---|---|
+# | `frequency` | Any knowledge of the entity asked about. Unless this row is on the left, SACN has shown nothing, and the other rows mean little. |
+# | Conv-TransE | The encoder: both the graph and the two extra layers. |
+# | one shared weight | Only the paper's idea, a weight for each relation. |
+#
+# Before you believe a gap, remember section 5.11, and see whether each model trained properly. A
+# curve that is still rising needs more `epochs`. One that never leaves the baseline needs another
+# `lr` or less `dropout`. Put such settings between a model's braces in `entrants`.
+
+# %%
+viz.learning_curves(
+    {name: each for name, each in rivals.items() if name != "frequency"},
+    title="Did each model finish learning?",
+    baseline=rivals["frequency"].evaluate("valid").mrr,
+)
+
+# %% [markdown]
+# Last, the weights, which all began at 0.05. If they are still alike, SACN *is* the model with one
+# shared weight. If they differ, only the comparison above can say whether that was worth anything.
+
+# %%
+learned = rivals["SACN"].model.relation_weights()
+figures.relation_weights((learned / learned.loc["(self-loop)"]).drop("(self-loop)"))
+
+# %% [markdown]
+# All this is one seed. Before you rely on an order, tune every model on validation and repeat with
+# more seeds, as chapter 8 does.
 #
 # ## Summary
 #
@@ -1013,7 +1076,7 @@ claim(earned["300-999"] > 0.6 * earned.sum(), "Degrees 300 to 999 supply over 60
 #
 # ## Open problems
 #
-# - When does a weight for each relation pay? Try the "equal" control on a graph with many relations.
+# - When does a weight for each relation pay? Try section 5.13 on a graph with many relations.
 # - Hiding the target edges helped both encoders of chapter 3. Would it help SACN?
 # - How should a numeric attribute enter a graph? Bands, as here, lose the order of the values.
 #

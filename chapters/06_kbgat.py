@@ -22,9 +22,6 @@
 # need:** chapters 1 to 3. If you came for the leak alone, chapter 1 is enough: run everything, and
 # read from section 6.8.
 
-# %% tags=["parameters"]
-DATA = "world"  # or a benchmark's name, such as "kinship"
-
 # %%
 from collections.abc import Callable
 from copy import deepcopy
@@ -49,10 +46,12 @@ from kgtutor.recipes import load_record
 from kgtutor.reference import dgl_missing
 from kgtutor.reference import kbgat as literal
 from kgtutor.reference.graphs import edges_to_dgl
+from kgtutor.runs import compare_runs
 from kgtutor.viz import kbgat as figures
+from kgtutor.viz.protocol import leads
 
 start_chapter("kbgat")
-graph, world = kgtutor.load(DATA), kgtutor.load("world")
+world = kgtutor.load("world")
 
 # %% [markdown]
 # ## 6.1 One entity, two roles
@@ -204,11 +203,12 @@ check(attention_head)
 hint("attention_head")
 
 # %% [markdown]
-# Here is the same head in DGL. `apply_edges` does steps 1 and 2, `edge_softmax` step 3, and
-# `update_all` step 4. (An edge has a `path` of relations, for a reason that is coming next.)
+# When yours passes, unfold the same head in DGL. `apply_edges` does steps 1 and 2, `edge_softmax`
+# step 3, and `update_all` step 4. (An edge has a `path` of relations, for a reason that is coming
+# next.)
 
 # %%
-show_source(literal.triple_attention)
+show_source(literal.triple_attention, folded=True)
 
 # %% [markdown]
 # ## 6.3 From a head to an encoder
@@ -458,7 +458,7 @@ def watch_attention(model, row: dict) -> dict:
     return {f"{hops}-hop": share for hops, share in model.attention_by_hop()["layer 2"].items()}
 
 
-run = kgtutor.train("kbgat", graph, on_epoch=watch_attention)
+run = kgtutor.train("kbgat", world, on_epoch=watch_attention)
 model = run.model.cpu()
 figures.stages(run.history, baseline=run.evaluate("valid").baseline.mrr)
 
@@ -483,7 +483,7 @@ claim(abs(best.decoder - best.encoder) < 0.025, "The decoder ends about where th
 # %%
 mine = kgtutor.train(
     "kbgat",
-    graph,
+    world,
     attention=graph_ops.segment_softmax,
     encoder={"loss": partial(losses.margin_loss, margin=4.0)},
     use_decoder=False,
@@ -499,7 +499,6 @@ mine
 
 # %%
 favourites = ["Uruguay", "Switzerland", "Montevideo", "Spanish", "Euro", "Japan", "Swahili"]
-choices = [name for name in favourites if name in graph.entities] or list(graph.entities[:8])
 
 
 def neighbourhood(entity: str, head: str) -> viz.Plot:
@@ -508,7 +507,7 @@ def neighbourhood(entity: str, head: str) -> viz.Plot:
 
 viz.explore(
     neighbourhood,
-    entity=viz.choice("entity", choices),
+    entity=viz.choice("entity", favourites),
     head=viz.choice("head", list(model.attention_weights()), "layer 2"),
 )
 
@@ -540,7 +539,7 @@ for layer in (*flattened.encoder.heads, flattened.encoder.output):
     layer.softmax = uniform_weights
 
 with torch.no_grad():
-    learned, flat = (evaluate(each.stage_scorer("encoder"), graph) for each in (model, flattened))
+    learned, flat = (evaluate(each.stage_scorer("encoder"), world) for each in (model, flattened))
 print(f"the encoder's test MRR: {learned.mrr:.3f} as trained, {flat.mrr:.3f} with equal weights")
 claim(((shares - 1).abs() < 0.5).float().mean() > 0.85, "Most weights are near an even share.")
 claim((by_hop - 1).abs().max().max() < 0.15, "Neither length of edge is ever much preferred.")
@@ -663,7 +662,7 @@ def with_backward(z: Tensor) -> Tensor:
 
 torch.manual_seed(0)
 head = TripleAttention(100, 100, precision="float32")
-tables = [torch.randn(size, 100) for size in (graph.num_entities, model.paths.num_relations)]
+tables = [torch.randn(size, 100) for size in (world.num_entities, model.paths.num_relations)]
 if dgl_missing():
     print(dgl_missing())
 else:
@@ -714,7 +713,7 @@ check(linear_pieces)
 # convolution for each candidate. Its cost grows with the filters, and we have only 8.
 
 # %%
-asked, everyone = graph.test[:16, :2], torch.arange(graph.num_entities)[:, None]
+asked, everyone = world.test[:16, :2], torch.arange(world.num_entities)[:, None]
 filled_in = [torch.cat([query.expand(len(everyone), 2), everyone], dim=1) for query in asked]
 with torch.no_grad():
     scorer = model.decoder.scorer()
@@ -894,14 +893,15 @@ torch.manual_seed(0)
 checkpoints = [1, 10, 25, 50, 100, 200, 300, 400]
 curves = pd.DataFrame({name: counter_mrr(world, s, checkpoints) for name, s in samplers.items()})
 frequency = kgtutor.train("frequency", world).evaluate().mrr
-honest = {"KBGAT, clean sampler": result.mrr} if DATA == "world" else {}
-figures.counter_curves(curves, honest | {"frequency baseline": frequency})
+figures.counter_curves(
+    curves, {"KBGAT, clean sampler": result.mrr, "frequency baseline": frequency}
+)
 
 # %%
 claim(curves.clean.max() < 0.02, "With a clean sampler, the tally is worthless.")
 claim(curves.leaky[200] > 2 * frequency, "With the leak, 200 epochs double the baseline's MRR.")
 claim(
-    curves.leaky[400] > max(honest.values(), default=0) - 0.05,
+    curves.leaky[400] > result.mrr - 0.05,
     "After 400 epochs it is within 0.05 of our honest KBGAT, or ahead.",
 )
 
@@ -953,8 +953,8 @@ claim(tallied.leaky[20] > 0.95, "With the leak, it predicts random facts almost 
 # the sampler. The library marks every result of such a run.
 
 # %%
-held_out = torch.cat([graph.valid, graph.test])
-leaky_run = kgtutor.train("kbgat", graph, sampler=LeakySampler(held_out))
+held_out = torch.cat([world.valid, world.test])
+leaky_run = kgtutor.train("kbgat", world, sampler=LeakySampler(held_out))
 leaked = leaky_run.evaluate()
 leaked
 
@@ -963,9 +963,9 @@ leaked
 # sort them by section 6.8's formula, which we call their *exposure*, into three equal groups.
 
 # %%
-index = KnownAnswers(graph.train, graph.num_entities, graph.num_relations)
+index = KnownAnswers(world.train, world.num_entities, world.num_relations)
 n = index.span(*result.queries.T[:2])[1].view(2, -1)  # training answers of both queries
-exposure = pd.Series((n / (graph.num_entities - n)).sum(0).repeat(2))
+exposure = pd.Series((n / (world.num_entities - n)).sum(0).repeat(2))
 thirds = pd.qcut(exposure.rank(method="first"), 3, labels=["low", "middle", "high"])
 both = pd.DataFrame({"clean": result.per_query()["mrr"], "leaky": leaked.per_query()["mrr"]})
 by_exposure = both.groupby(thirds, observed=True).mean()
@@ -1001,8 +1001,8 @@ print(*(record.provenance for record in records.values()), sep="\n")
 figures.clean_and_leaky(kinship, "Kinship (the leaky scores are not valid results)", errors=spread)
 
 # %%
-claim((kinship.leaky - kinship.clean > 0.1).all(), "The leak adds over 0.1, encoder or not.")
-claim((kinship.diff().iloc[1].abs() < 0.03).all(), "The encoder changes the MRR by under 0.03.")
+claim(kinship.leaky - kinship.clean > 0.1, "The leak adds over 0.1, encoder or not.")
+claim(kinship.diff().iloc[1].abs() < 0.03, "The encoder changes the MRR by under 0.03.")
 claim(kinship.clean["KBGAT"] < 0.8, "Our clean KBGAT is short of the 0.833 published for ConvE.")
 
 # %% [markdown]
@@ -1084,7 +1084,7 @@ check(three_ranks)
 broken = deepcopy(model.decoder)
 broken.biases.data -= 1.0
 with torch.no_grad():
-    judged = {"clean": result, "leaky": leaked, "dead ReLUs": evaluate(broken.scorer(), graph)}
+    judged = {"clean": result, "leaky": leaked, "dead ReLUs": evaluate(broken.scorer(), world)}
 rules = ["best", "expected", "worst"]
 by_rule = pd.DataFrame({x: [each.with_ties(x).mrr for each in judged.values()] for x in rules})
 by_rule = by_rule.set_axis(list(judged))
@@ -1158,6 +1158,69 @@ claim(
 # nothing leaked. We changed many things at once, so this one run cannot say which of them mattered.
 # But the 0.518 measured a bug, and the 0.157 measured one way of training. Trained another way,
 # KBGAT is a respectable model, and no breakthrough.
+#
+# ## 6.13 Try it on another graph
+#
+# What can KBGAT do on another graph, and how much would the leak have flattered it there? Set `DATA`
+# and run this section, which needs only the chapter's imports. A benchmark is downloaded on first
+# use, and a large one takes minutes to train. Chapter 9 shows how to prepare a file. With `"world"`
+# we reuse the runs of section 6.10.
+
+# %% tags=["parameters"]
+DATA = "world"  # or a benchmark, such as "kinship", or the path of your own file
+
+# %%
+other = kgtutor.load(DATA)
+other
+
+# %% [markdown]
+# Start with a forecast. We let a clean sampler draw one epoch's negatives, 20 for each end of each
+# training triple, and count how many are test triples. Those are the pushes that the leak spares.
+# Section 6.8 worked out 3.3 for a graph like Kinship, and 0.008 for one like WN18RR. Which is yours
+# nearer to?
+
+# %%
+torch.manual_seed(0)
+sizes = other.num_entities, other.num_relations
+in_train, in_test = (KnownAnswers(other.held_out(split), *sizes) for split in ("train", "test"))
+entity, relation, _ = other.queries(other.train).T
+negatives = wrong_answers(in_train, entity, relation, 20)
+spared = in_test.contains(entity[:, None], relation[:, None], negatives).sum() / len(other.test)
+print(f"On average, the leak spares a test triple {spared:.3f} pushes an epoch.")
+
+# %%
+if DATA == "world":
+    rivals = {"clean": run, "leaky": leaky_run}
+else:
+    leak = LeakySampler(torch.cat([other.valid, other.test]))
+    rivals = {
+        "clean": kgtutor.train("kbgat", other),
+        "leaky": kgtutor.train("kbgat", other, sampler=leak),
+    }
+rivals["frequency"] = kgtutor.train("frequency", other)
+comparison = compare_runs({name: [each] for name, each in rivals.items()})
+comparison
+
+# %%
+leads(comparison.against("clean"), "the clean KBGAT")
+
+# %% [markdown]
+# Only `clean` and `frequency` are results. Unless the baseline's interval lies wholly to the left of
+# the line, KBGAT has not shown that it beats counting. (Section 8.5 explains these intervals.)
+#
+# The distance of `leaky` to the right is what the bug would have added to a paper. If its interval
+# crosses the line, this test cannot measure a gain. That would not make the sampler safe: section
+# 6.9's tally shows that the gain can grow with every epoch.
+#
+# Last, which stage did the honest work? Compare the highest point of each. If a later stage never
+# rises above an earlier one, it has not earned its cost at these settings.
+
+# %%
+figures.stages(rivals["clean"].history, baseline=rivals["frequency"].evaluate("valid").mrr)
+
+# %% [markdown]
+# All this is one seed, with default settings. Before you rely on a gap, tune on validation with the
+# clean sampler, and repeat with more seeds, as chapter 8 does.
 #
 # ## Summary
 #

@@ -21,9 +21,6 @@
 # **Time:** about 75 minutes with the core exercises, and two hours with all of them. **You need:**
 # chapters 1 and 2. There is no message passing here.
 
-# %% tags=["parameters"]
-DATA = "world"  # or a benchmark's name, such as "codex-s"
-
 # %%
 from copy import deepcopy
 
@@ -38,10 +35,12 @@ from kgtutor.course import check, claim, hint, progress, show_source, solution, 
 from kgtutor.data import KnowledgeGraph
 from kgtutor.models import dura as regularizers
 from kgtutor.recipes import beside_published, load_record
+from kgtutor.runs import compare_runs
 from kgtutor.viz import dura as figures
+from kgtutor.viz.protocol import leads
 
 start_chapter("dura")
-graph, world = kgtutor.load(DATA), kgtutor.load("world")
+world = kgtutor.load("world")
 
 # %% [markdown]
 # ## 7.1 A graph is a tensor with holes
@@ -128,12 +127,12 @@ check(score_tensor)
 
 # %%
 watch = {"track_train": True, "patience": None}  # rank training facts too, and never stop early
-runs = {"ComplEx": kgtutor.train("complex", graph, **watch)}
-print(f"{runs['ComplEx'].num_parameters:,} parameters for {len(graph.train):,} facts")
-figures.overfitting({"ComplEx, no regulariser": runs["ComplEx"].history})
+plain = kgtutor.train("complex", world, **watch)
+print(f"{plain.num_parameters:,} parameters for {len(world.train):,} facts")
+figures.overfitting({"ComplEx, no regulariser": plain.history})
 
 # %%
-last = runs["ComplEx"].history.iloc[-1]
+last = plain.history.iloc[-1]
 claim(
     last.train_mrr > 0.98 and last.valid_mrr < last.train_mrr / 2,
     "The model ranks its training facts almost perfectly, and hidden facts less than half as well.",
@@ -263,8 +262,8 @@ figures.felines({"Spread along the line: lions are left out": 3.0, "Gathered: li
 # thousands of real facts. (`carry` makes $\mathbf q$.)
 
 # %%
-model = deepcopy(runs["ComplEx"].model).cpu().double().requires_grad_(False)
-facts = graph.train[:10_000]
+model = deepcopy(plain.model).cpu().double().requires_grad_(False)
+facts = world.train
 head, relation, tail = facts.T
 q, t = model.carry(model.entities[head], relation), model.entities[tail]
 
@@ -462,11 +461,11 @@ show_source(
 # change. `reg_weight` is $\lambda$. We take its default here, and tune it in section 7.9.
 
 # %%
-runs["ComplEx + DURA"] = kgtutor.train("complex-dura", graph, **watch)
-figures.overfitting({name: runs[name].history for name in ("ComplEx", "ComplEx + DURA")})
+with_dura = kgtutor.train("complex-dura", world, **watch)
+figures.overfitting({"ComplEx": plain.history, "ComplEx + DURA": with_dura.history})
 
 # %%
-held_back = runs["ComplEx + DURA"].history.iloc[-1]
+held_back = with_dura.history.iloc[-1]
 claim(
     held_back.train_mrr < last.train_mrr and held_back.valid_mrr > last.valid_mrr + 0.05,
     "With DURA the model ranks its training facts worse, and the validation facts better.",
@@ -481,9 +480,12 @@ claim(
 # **Change `regularizers.dura` to `dura`** to train with your answer to exercise 7.8.
 
 # %%
-runs["RESCAL"] = kgtutor.train("rescal", graph)
-runs["RESCAL + DURA"] = kgtutor.train("rescal", graph, regularizer=regularizers.dura)
-
+runs = {
+    "ComplEx": plain,
+    "ComplEx + DURA": with_dura,
+    "RESCAL": kgtutor.train("rescal", world),
+    "RESCAL + DURA": kgtutor.train("rescal", world, regularizer=regularizers.dura),
+}
 results = {name: run.evaluate() for name, run in runs.items()}
 mrr = {name: result.mrr for name, result in results.items()}
 baseline = results["ComplEx"].baseline.mrr
@@ -492,7 +494,7 @@ viz.bars(mrr, "test MRR", "The same models, with one more term in the loss", bas
 # %%
 claim(mrr["ComplEx + DURA"] >= 2 * baseline, "complex-dura at least doubles the baseline's MRR.")
 claim(
-    all(mrr[f"{name} + DURA"] >= mrr[name] + 0.05 for name in ("ComplEx", "RESCAL")),
+    [mrr[f"{name} + DURA"] >= mrr[name] + 0.05 for name in ("ComplEx", "RESCAL")],
     "DURA adds at least 0.05 test MRR to both ComplEx and RESCAL.",
 )
 
@@ -519,17 +521,12 @@ claim(
 # Is it a city at all? Is it in the right part of the world?
 
 # %%
-on_world = {"ComplEx": "complex", "ComplEx + DURA": "complex-dura"}
-on_world = {
-    name: runs[name] if DATA == "world" else kgtutor.train(preset, world)
-    for name, preset in on_world.items()
-}
 hidden = world.table("valid").query("relation == 'city in'")
 
 
 def cities_of(country: str) -> viz.Plot:
     ask = {"relation": "city in", "tail": country}
-    answers = {name: run.predict(**ask) for name, run in on_world.items()}
+    answers = {name: runs[name].predict(**ask) for name in pair}
     return figures.side_by_side(answers, f"(?, city in, {country})")
 
 
@@ -665,13 +662,13 @@ figures.sweep(trials.query("seed == 0"))
 sweep = trials.query("seed == 0 and regulariser == 'DURA'")
 sweep = sweep.pivot(index="reg_weight", columns="model", values="valid_mrr")
 claim(
-    (sweep.loc[0.04:0.12] > sweep.max() - 0.03).all(axis=None) and sweep.loc[0.24].max() < 0.2,
+    [sweep.loc[0.04:0.12] > sweep.max() - 0.03, sweep.loc[0.24] < 0.2],
     "DURA is near its best from λ = 0.04 to 0.12 on all three models, and has collapsed by 0.24.",
 )
 first = trials.query("seed == 0").set_index("model")
 too_heavy = first.query("regulariser == 'FRO' and reg_weight == 0.08")["valid_mrr"]
 claim(
-    (too_heavy < first.query("regulariser == 'none'")["valid_mrr"]).all(),
+    too_heavy < first.query("regulariser == 'none'")["valid_mrr"],
     "At λ = 0.08, FRO is worse than no regulariser on all three.",
 )
 
@@ -695,11 +692,11 @@ means, spreads = tested.mean().unstack()[order], tested.std().unstack()[order]
 figures.contest(means, spreads)
 
 # %%
-claim((means["DURA"] > means["FRO"] + 0.05).all(), "DURA beats FRO by over 0.05 on every model.")
+claim(means["DURA"] > means["FRO"] + 0.05, "DURA beats FRO by over 0.05 on every model.")
 lead = means["DURA"] - means["N3"]
 claim(lead["CP"] > 0.02 and abs(lead["ComplEx"]) < 0.025, "It leads N3 on CP; ComplEx is close.")
 claim(
-    ((means["DURA"] - means["basic DURA"]).abs() < 0.03).all(),
+    (means["DURA"] - means["basic DURA"]).abs() < 0.03,
     "Basic DURA comes within 0.03 of full DURA on every model.",
 )
 
@@ -751,7 +748,7 @@ scale.round(3)
 ours, theirs = scale["ours"], scale["published"]
 large = [("fb15k-237", "complex-dura"), ("wn18rr", "complex-dura")]
 claim(
-    (theirs - ours)[large].between(0, 0.025).all(),
+    (theirs - ours)[large].between(0, 0.025),
     "On the two large graphs, our narrow models come within 0.025 of the paper's MRR.",
 )
 claim(
@@ -828,7 +825,7 @@ details
 switched = details.summary()["mrr"]
 from_reciprocals = switched.unstack("reciprocal").pipe(lambda each: each[True] - each[False])
 from_weights = switched.unstack("weighted").pipe(lambda each: each[True] - each[False])
-claim((from_reciprocals > 0.005).all(), "Reciprocal relations help in all four comparisons.")
+claim(from_reciprocals > 0.005, "Reciprocal relations help in all four comparisons.")
 claim(
     abs(from_weights.mean()) < 0.01, "The weighted loss changes MRR by less than 0.01 on average."
 )
@@ -853,7 +850,7 @@ def answers_to(relation: str) -> Tensor:
     return facts[torch.isin(facts[:, 2], commonest)]
 
 
-vectors = {name: run.model.entities.detach().cpu() for name, run in on_world.items()}
+vectors = {name: runs[name].model.entities.detach().cpu() for name in pair}
 language, _, family = answers_to("family").T
 figures.tsne({name: each[language] for name, each in vectors.items()}, world.entities.of(family))
 
@@ -887,7 +884,7 @@ ratios.round(2)
 
 # %%
 claim(
-    (ratios["ComplEx + DURA"] < ratios["ComplEx"] - 0.04).all(),
+    ratios["ComplEx + DURA"] < ratios["ComplEx"] - 0.04,
     "With DURA, answers to the same query lie relatively closer, for all three relations.",
 )
 
@@ -920,20 +917,19 @@ check(keep_largest)
 
 # %%
 best_weight = contest.summary().loc["ComplEx, N3", "reg_weight"]
-runs["ComplEx + N3"] = kgtutor.train(
-    "complex", graph, regularizer=regularizers.n3, reg_weight=best_weight
-)
+with_n3 = kgtutor.train("complex", world, regularizer=regularizers.n3, reg_weight=best_weight)
+to_prune = {"ComplEx": plain, "ComplEx + DURA": with_dura, "ComplEx + N3": with_n3}
 
 
 def pruned_mrr(name: str, sparsity: float) -> float:
-    run = deepcopy(runs[name])
+    run = deepcopy(to_prune[name])
     prune.l1_unstructured(run.model, "entities", amount=sparsity)
     return run.evaluate(baseline=False).mrr
 
 
 levels = [0.0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95]
 curves = pd.DataFrame(
-    {name: {each: pruned_mrr(name, each) for each in levels} for name in (*pair, "ComplEx + N3")}
+    {name: {each: pruned_mrr(name, each) for each in levels} for name in to_prune}
 )
 viz.lines(curves, "share of entries set to zero", "test MRR", "Pruning", baseline=baseline)
 
@@ -966,6 +962,56 @@ claim(
 # | t-SNE and pruning | No code was released. | Our own experiments |
 #
 # Both use Adagrad, by default at a learning rate of 0.1, and penalise the facts in each batch.
+#
+# ## 7.12 Try it on another graph
+#
+# The best $\lambda$ belongs to the graph, so on a new one you must search again. Set `DATA` and run
+# this section, which needs only the chapter's imports. A benchmark is downloaded on first use, and a
+# large one takes minutes to train. Chapter 9 shows how to prepare a file. With `"world"` we reuse
+# section 7.2's run with no penalty.
+
+# %% tags=["parameters"]
+DATA = "world"  # or a benchmark, such as "kinship", or the path of your own file
+WEIGHTS = [0.003, 0.02, 0.1]  # the values of λ to try
+
+# %%
+other = kgtutor.load(DATA)
+other
+
+# %%
+counting = kgtutor.train("frequency", other)
+floor = counting.evaluate("valid").mrr
+unpenalised = plain if DATA == "world" else kgtutor.train("complex", other)
+tried = {f"λ = {each}": kgtutor.train("complex-dura", other, reg_weight=each) for each in WEIGHTS}
+viz.learning_curves({"no penalty": unpenalised} | tried, title="Choosing λ", baseline=floor)
+
+# %% [markdown]
+# Judge each curve by its highest point, which is the epoch that its run keeps.
+#
+# - If the best $\lambda$ is the smallest or the largest, a better one may lie beyond it. Extend
+#   `WEIGHTS` that way.
+# - A curve far below the one with no penalty has gone over section 7.9's cliff.
+# - A curve that is still rising at its end needs more `epochs`.
+#
+# Settle all that first. Then take the winner on validation, and look at the test facts once.
+
+# %%
+winner = max(tried, key=lambda name: tried[name].evaluate("valid").mrr)
+comparison = compare_runs(
+    {f"DURA, {winner}": [tried[winner]], "no penalty": [unpenalised], "frequency": [counting]}
+)
+comparison
+
+# %%
+leads(comparison.against("no penalty"), "ComplEx with no penalty")
+
+# %% [markdown]
+# If DURA's interval lies wholly to the right of the line, the penalty paid. Wholly to the left, it
+# did harm at these weights. If it crosses the line, this test cannot tell. (Section 8.5 explains
+# these intervals.) Then look at `frequency`: a model that is not well ahead of it has not shown that
+# it does better than counting.
+#
+# All this is one seed. Before you rely on a gap, repeat it with more, as chapter 8 does.
 #
 # ## Summary
 #

@@ -22,9 +22,6 @@
 # **Time:** about 90 minutes. **You need:** chapter 1. The chapter means more after chapters 4 to 7,
 # but does not depend on their details.
 
-# %% tags=["parameters"]
-DATA = "world"  # or a benchmark's name; the settings stay those that were chosen on world
-
 # %%
 import pandas as pd
 import torch
@@ -40,7 +37,7 @@ from kgtutor.runs import compare_runs
 from kgtutor.viz import protocol as figures
 
 start_chapter("protocol")
-graph = kgtutor.load(DATA)
+world = kgtutor.load("world")
 
 # %% [markdown]
 # ## 8.1 The rules of the contest
@@ -116,24 +113,20 @@ hint("reported_scores")
 
 # %% [markdown]
 # How much does peeking earn? We simulate 4,000 studies of a model whose trials are all equally
-# good, with a true MRR of 0.5. Each measurement has its own noise, of standard deviation 0.01.
-
+# good, with a true MRR of 0.5. Each measurement has its own noise, of standard deviation 0.01. The
+# simulation is folded, as it gives the exercise away.
 
 # %%
-def studies(trials: int) -> dict[str, Tensor]:
-    noise = torch.randn(2, 4000, trials, generator=torch.Generator().manual_seed(0))
-    valid, test = 0.5 + 0.01 * noise
-    honest = test[torch.arange(4000), valid.argmax(1)]
-    return {"chosen on validation": honest, "chosen on test": test.amax(1)}
+show_source(figures.studies, folded=True)
 
-
+# %%
 viz.explore(
-    lambda trials: figures.winners_curse(studies(trials), 0.5, trials),
+    lambda trials: figures.winners_curse(figures.studies(trials), 0.5, trials),
     trials=viz.slider("trials", 1, 100, 20),
 )
 
 # %%
-honest, peeking = (scores.mean() for scores in studies(20).values())
+honest, peeking = (scores.mean() for scores in figures.studies(20).values())
 claim(
     abs(honest - 0.5) < 0.002 and peeking > 0.515,
     "Picking among 20 equal trials adds over 0.015 if done on test, and nothing on validation.",
@@ -182,10 +175,11 @@ entrants
 
 # %% [markdown]
 # The next cell trains ten models, and takes a minute or two. While it runs, write down the order
-# that you expect. Two seeds keep the wait short; for work that you publish, use five or more.
+# that you expect. To keep the wait short we use two seeds, 0 and 1, of which the first also served
+# for tuning. For work that you publish, use five or more.
 
 # %%
-table = kgtutor.compare(entrants, graph, seeds=2, dim=64)
+table = kgtutor.compare(entrants, world, seeds=2, dim=64)
 table
 
 # %%
@@ -216,7 +210,7 @@ figures.curves({name: table.runs[name][0] for name in entrants})
 #   about all such facts.
 #
 # Many papers give "mean ± standard deviation over seeds", which shows only the first. The bars
-# below allow for both. The ticks under them are three single seeds, recorded on `world`.
+# below allow for both. The ticks under them are three single seeds, from the record.
 
 # %%
 figures.league(table, tuned.trials())
@@ -383,7 +377,7 @@ viz.explore(
 # %%
 over_transe, over_lan = table.against("TransE"), table.against("LAN")
 claim(over_transe.loc["ComplEx-DURA", "low"] > 0, "ComplEx-DURA is clearly ahead of TransE.")
-claim((over_transe.loc[networks, "low"] < 0).all(), "No graph network is clearly ahead of TransE.")
+claim(over_transe.loc[networks, "low"] < 0, "No graph network is clearly ahead of TransE.")
 claim(over_transe.loc["SACN", "high"] < 0, "SACN is clearly behind it.")
 claim(abs(over_lan.loc["KBGAT", "difference"]) < 0.035, "KBGAT and LAN are close.")
 
@@ -424,7 +418,7 @@ check(on_frontier)
 # %%
 model, settings = entrants["ComplEx-DURA"]
 seeds = [run.seed for run in table.runs["ComplEx-DURA"]]
-half = [kgtutor.train(model, graph, seed=seed, dim=32, **settings) for seed in seeds]
+half = [kgtutor.train(model, world, seed=seed, dim=32, **settings) for seed in seeds]
 wider = compare_runs(table.runs | {"DURA, width 32": half})
 figures.quality_and_cost(wider)
 
@@ -455,7 +449,8 @@ claim(
 #
 # An MRR averages over a particular mix of queries, and yours may be another mix. `table.results`
 # keeps every rank, so we can slice them. We begin with the degree of the answer: the number of
-# training facts that mention it.
+# training facts that mention it. A slice with fewer than 30 queries is too noisy to read, so both
+# pictures leave those out.
 
 
 # %%
@@ -536,7 +531,7 @@ check(clear_leads)
 
 # %%
 asked = table.results["frequency"][0]  # every result has the same queries
-relation_of, pairs = asked.ranks["relation"], pair_keys(asked.queries, graph.num_entities)
+relation_of, pairs = asked.ranks["relation"], pair_keys(asked.queries, world.num_entities)
 values = torch.stack(
     [torch.stack([each.per_query()["mrr"] for each in row]) for row in table.results.values()]
 )  # [models, seeds, queries]
@@ -615,13 +610,13 @@ scale.insert(1, "our minutes", [each.summary().seconds[v] / 60 for v, each in re
 scale.round({"ours": 3, "our minutes": 1})
 
 # %%
-networks = scale.drop("complex-dura")
+encoders = scale.ours.drop("complex-dura")
 claim(
-    scale.ours["complex-dura"] > networks.ours.max() + 0.02
+    scale.ours["complex-dura"] > encoders.max() + 0.02
     and scale["our minutes"].idxmin() == "complex-dura",
     "ComplEx-DURA leads both networks by more than 0.02, and trains in the least time.",
 )
-claim(networks.ours.max() - networks.ours.min() < 0.01, "The two networks are within 0.01.")
+claim(encoders.max() - encoders.min() < 0.01, "The two networks are within 0.01.")
 
 # %% [markdown]
 # The leader is the same as on `world`, but this time the widths are unequal: 256 complex
@@ -649,7 +644,8 @@ claim(networks.ours.max() - networks.ours.min() < 0.01, "The two networks are wi
 # ## 8.9 Which to choose when
 #
 # This is our advice on where to *start*. It rests on one small graph and the published figures, so
-# let `kgtutor.compare(..., split="valid")` on your own graph overrule it.
+# let your own graph overrule it. `kgtutor.compare(entrants, "my-graph.csv", split="valid")` holds
+# section 8.3's contest there, though with the settings that won on `world`.
 
 # %%
 figures.decision()

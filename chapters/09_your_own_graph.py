@@ -149,8 +149,8 @@ check(true_triples)
 # is just a row number, so each spelling is an entity of its own, with its own vector.
 
 # %%
-facts = raw.table(raw.facts)
-figures.divided_entity(facts, ["Czechia", "Czech Republic"])
+as_read = raw.table(raw.facts)
+figures.divided_entity(as_read, ["Czechia", "Czech Republic"])
 
 # %% [markdown]
 # This hurts twice. Each half has fewer facts to learn from. And the model will "discover" for one
@@ -186,7 +186,7 @@ hint("usual_spellings")
 
 # %%
 repairs = {"FRANCE": "France", "KENYA": "Kenya", "PERU": "Peru", "Czech Republic": "Czechia"}
-facts = facts.replace(repairs).drop_duplicates()
+facts = as_read.replace(repairs).drop_duplicates()
 cleaned = kgtutor.load(facts)
 
 intended = pd.concat([truth, twins])
@@ -338,9 +338,10 @@ result
 # %%
 scores = {"complex-dura": result, "frequency": result.baseline}
 table = pd.DataFrame({name: each.by("relation")["mrr"] for name, each in scores.items()})
-sizes = result.by("relation")["queries"].nlargest(12)
-labelled = table.loc[sizes.index].rename(lambda name: f"{name} ({sizes[name]})")
-viz.bars(labelled, "test MRR", "By relation (number of queries)", digits=2)
+commonest = result.by("relation")["queries"].nlargest(12)
+labelled = table.loc[commonest.index].rename(lambda name: f"{name} ({commonest[name]})")
+title = f"The {len(commonest)} commonest of {len(table)} relations (number of queries)"
+viz.bars(labelled, "test MRR", title, digits=2)
 
 # %%
 lead = table["complex-dura"] - table["frequency"]
