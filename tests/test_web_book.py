@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 from zipfile import ZipFile
@@ -9,6 +10,7 @@ from zipfile import ZipFile
 import nbformat
 import pytest
 from browsers import chromium_page
+from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 import kgtutor
@@ -17,12 +19,13 @@ from kgtutor.course import links
 from kgtutor.course.links import Source
 from kgtutor.course.web import build_book, building, executing
 from kgtutor.course.web.appendices import bibliography, references
+from kgtutor.course.web.crossrefs import NAVIGATION_TAG
 
 ROOT = Path(__file__).parent.parent
 SOURCE = Source("https://github.com/OWNER/REPO", "term-1")
 PROSE = r"""# 1. Tiny
 
-An aardvark has $\mathbf h$ and
+Unlike [section 3.2](03_long.ipynb#3.2-Late:-isn't-it?), an aardvark has $\mathbf h$ and
 $$\sum_i h_i.$$
 
 | Size |
@@ -40,6 +43,25 @@ Because.
 - Author. *A title.*
   2020.
 """
+FILLER = "A paragraph with $\\frac{\\sum_i x_i}{2}$ in it.\n\n$$\\sum_i \\frac{1}{i}$$\n\n" * 15
+LONG = f"""# 3. Long
+
+See section 3.2, and chapters 1 and 2. A zebra comes first.
+
+## 3.1 Early
+
+{FILLER}
+<details><summary>A question</summary>
+
+The striped zebra was galloping.
+
+</details>
+
+{FILLER}
+## 3.2 Late: isn't it?
+
+{FILLER}"""
+DESKTOP, PHONE = (1280, 720), (390, 760)
 CODE = [
     "from kgtutor import viz\nfrom kgtutor.course import *\nstart_chapter('start')",
     "viz.explore(lambda n: viz.bars({'a': n}, 'x', 'Bars'), n=viz.slider('n', 1, 3, 2))",
@@ -53,6 +75,7 @@ CODE = [
 def write_chapter(path, prose, *code):
     colab = new_code_cell(SOURCE.colab_cell(), metadata={"tags": [links.COLAB_TAG]})
     cells = [new_markdown_cell(prose), colab, *map(new_code_cell, code)]
+    cells.append(new_markdown_cell("All chapters", metadata={"tags": [NAVIGATION_TAG]}))
     nbformat.write(new_notebook(cells=cells), path)
     return path
 
@@ -62,11 +85,12 @@ def book(tmp_path_factory):
     home = tmp_path_factory.mktemp("web")
     write_chapter(home / "01_tiny.ipynb", PROSE, *CODE)
     write_chapter(home / "02_left_out.ipynb", "# 2. Left out", "1 / 0")
+    write_chapter(home / "03_long.ipynb", LONG)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KGTUTOR_CACHE", str(home / "cache"))
         patch.setattr(building, "book_folder", lambda name: home)
         patch.setattr(building, "find_source", lambda: SOURCE)
-        return build_book(home / "book", only=["1"]).parent
+        return build_book(home / "book", only=["1", "3"]).parent
 
 
 def test_a_page_needs_no_kernel(book):
@@ -95,6 +119,115 @@ def test_maths_and_search_work_offline(book):
         page.goto((book / "search.html").as_uri() + "?q=aardvark")
         page.locator("#search-results a", has_text="Tiny").first.wait_for()
         assert not [each for each in page.problems if each.startswith("http")]
+
+
+@pytest.fixture
+def expect():
+    playwright = pytest.importorskip("playwright.sync_api")
+    playwright.expect.set_options(timeout=60_000)
+    return playwright.expect
+
+
+def typeset(page):
+    page.wait_for_load_state()
+    page.evaluate("new Promise(done => MathJax.Hub.Queue(done))")
+
+
+def test_a_phone_has_a_menu_of_chapters_and_one_of_sections(book, expect):
+    with chromium_page(*PHONE) as page:
+        page.goto((book / "01_tiny.html").as_uri())
+        page.locator(".primary-toggle:visible").click()
+        page.locator("dialog[open]").get_by_role("link", name="3. Long").click()
+        page.wait_for_url("**/03_long.html")
+        typeset(page)
+        page.locator(".secondary-toggle:visible").click()
+        page.locator("dialog[open]").get_by_role("link", name="3.2 Late").click()
+        expect(page.locator("dialog[open]")).to_have_count(0)
+        expect(page.locator("h2", has_text="3.2 Late")).to_be_in_viewport()
+
+
+def test_a_desktop_can_hide_the_contents_and_bring_them_back(book, expect):
+    with chromium_page(*DESKTOP) as page:
+        page.goto((book / "01_tiny.html").as_uri())
+        entry = page.locator(".bd-sidebar-primary").get_by_text("3. Long")
+        page.locator(".primary-toggle:visible").click()
+        expect(entry).not_to_be_in_viewport()
+        page.locator(".primary-toggle:visible").click()
+        expect(entry).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("size", [DESKTOP, PHONE])
+def test_the_one_search_box_lands_on_the_match(book, expect, size):
+    with chromium_page(*size) as page:
+        page.goto((book / "01_tiny.html").as_uri())
+        button = page.locator(".search-button__button:visible")
+        expect(button).to_have_count(1)
+        button.click()
+        page.locator("input[type=search]:visible").fill("zebras gallop")  # neither word as it is
+        page.keyboard.press("Enter")
+        result = page.locator("#search-results a", has_text="Long")
+        result.wait_for()
+        boxes = page.locator("input[type=search], .search-button-field").filter(visible=True)
+        expect(boxes).to_have_count(1)
+        result.click()
+        page.wait_for_url("**/03_long.html*")
+        typeset(page)
+        expect(page.locator(".found")).to_have_text("The striped zebra was galloping.")
+        expect(page.locator(".found")).to_be_in_viewport(ratio=1)
+
+
+def test_a_search_for_a_word_of_tex_leaves_the_maths_whole(book):
+    with chromium_page() as page:
+        page.goto((book / "03_long.html").as_uri() + "?highlight=sum+paragraph")
+        page.locator("article p > .highlighted").first.wait_for()
+        typeset(page)
+        assert page.locator("article .MathJax").count() == 3 * FILLER.count("\\frac")
+
+
+@pytest.mark.parametrize("start", ["01_tiny.html", "03_long.html"])
+def test_a_reference_leads_to_its_section(book, expect, start):
+    with chromium_page(*DESKTOP) as page:
+        page.goto((book / start).as_uri())
+        typeset(page)
+        page.get_by_role("link", name="section 3.2").click()
+        page.wait_for_url("**/03_long.html#*")
+        typeset(page)
+        expect(page.locator("h2", has_text="3.2 Late")).to_be_in_viewport()
+
+
+def test_a_page_links_to_the_next_and_to_no_chapter_that_was_left_out(book):
+    first, last = (parsed(book / name) for name in ("01_tiny.html", "03_long.html"))
+    assert first.select_one("a.right-next")["href"] == "03_long.html"
+    assert "All chapters" not in first.text
+    opening = last.find(string="section 3.2").find_parent("p")
+    assert [link.text for link in opening("a")] == ["section 3.2", "chapters 1"]
+
+
+def test_a_figure_opens_at_full_size(book, expect):
+    with chromium_page(*PHONE) as page:
+        page.goto((book / "01_tiny.html").as_uri())
+        figure = page.locator(".cell_output img")
+        shown, full = figure.evaluate("image => [image.width, image.naturalWidth]")
+        assert shown < PHONE[0] < full
+        figure.click()
+        page.wait_for_url("**/*.png")
+        expect(page.locator("img")).to_have_js_property("naturalWidth", full)
+
+
+def parsed(page):
+    return BeautifulSoup(page.read_text("utf-8"), "html.parser")
+
+
+def test_every_entry_in_the_api_reference_has_a_description(book):
+    descriptions = {
+        entry.dt["id"]: " ".join(part.text for part in entry.select(":scope > dd > :not(dl.py)"))
+        for entry in parsed(book / "api.html").select("dl.py")
+    }
+    # Python describes a named tuple's fields by their positions.
+    bare = [name for name, text in descriptions.items() if not text or "Alias for field" in text]
+    assert not bare, "add a docstring or a `#:` comment, or exclude it in api.rst"
+    for package in ("kgtutor", "kgtutor.course", "kgtutor.viz"):  # two of them load lazily
+        assert {f"{package}.{name}" for name in import_module(package).__all__} <= set(descriptions)
 
 
 @pytest.mark.parametrize(

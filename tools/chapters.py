@@ -3,6 +3,8 @@
 python tools/chapters.py sync [CHAPTER.py...]      write each notebook from its .py
 python tools/chapters.py run CHAPTER.py FOLDER     execute it, and put in FOLDER the notebook,
                                                    its text (chapter.md) and its figures
+
+A notebook is its .py, plus a cell for Colab, links on each "section 4.8", and links at its end.
 """
 
 import base64
@@ -15,6 +17,8 @@ import nbformat
 from nbclient import NotebookClient
 
 from kgtutor.course.links import COLAB_TAG, configured_source
+from kgtutor.course.web.crossrefs import NAVIGATION_TAG, addresses_in, linked, navigation, unlinked
+from kgtutor.errors import KgtutorError
 
 CHAPTERS = Path(__file__).parent.parent / "chapters"
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
@@ -25,22 +29,40 @@ def colab_cell() -> nbformat.NotebookNode:
     return nbformat.v4.new_code_cell(configured_source().colab_cell(), id="colab", metadata=folded)
 
 
-def notebook_of(source: Path) -> nbformat.NotebookNode:
+def as_written(source: Path) -> nbformat.NotebookNode:
+    """Without what `sync` adds, which Jupytext's pairing writes back to the .py on a save."""
     notebook = jupytext.reads(source.read_text("utf-8"), fmt="py:percent")
+    added = ([COLAB_TAG], [NAVIGATION_TAG])
+    notebook.cells = [cell for cell in notebook.cells if cell.metadata.get("tags") not in added]
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = unlinked(cell.source)
+    return notebook
+
+
+def notebook_of(source: Path) -> nbformat.NotebookNode:
+    book = {path.stem: as_written(path) for path in sorted(source.parent.glob("[0-9][0-9]_*.py"))}
+    notebook, addresses = book[source.stem], addresses_in(book)
+    ending = navigation(source.stem, book)
     notebook.metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
-    # Jupytext's pairing writes the Colab cell back to the .py of a notebook saved in JupyterLab.
-    notebook.cells = [cell for cell in notebook.cells if cell.metadata.get("tags") != [COLAB_TAG]]
     for number, cell in enumerate(notebook.cells):
         cell.id = f"cell-{number}"
         cell.metadata = {key: value for key, value in cell.metadata.items() if key == "tags"}
+        if cell.cell_type == "markdown":
+            cell.source = linked(cell.source, addresses)
     first_code = [cell.cell_type for cell in notebook.cells].index("code")
     notebook.cells.insert(first_code, colab_cell())
+    tagged = {"tags": [NAVIGATION_TAG]}
+    notebook.cells.append(nbformat.v4.new_markdown_cell(ending, id="navigation", metadata=tagged))
     return nbformat.from_dict(notebook)
 
 
 def sync(*sources: str) -> None:
     for source in map(Path, sources) if sources else sorted(CHAPTERS.glob("*.py")):
-        text = nbformat.writes(notebook_of(source)) + "\n"
+        try:
+            text = nbformat.writes(notebook_of(source)) + "\n"
+        except KgtutorError as error:
+            sys.exit(f"{source.name}: {error}")
         source.with_suffix(".ipynb").write_text(text, "utf-8", newline="\n")
 
 

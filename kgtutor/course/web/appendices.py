@@ -10,7 +10,7 @@ from zipfile import ZipFile
 
 from nbformat import NotebookNode
 
-from kgtutor.course.web.pages import title_of
+from kgtutor.course.web.crossrefs import title_of
 from kgtutor.paths import write_atomically
 
 

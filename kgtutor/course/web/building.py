@@ -14,8 +14,9 @@ from nbformat import NotebookNode
 
 from kgtutor.course.links import Source, configured_source, find_source
 from kgtutor.course.web.appendices import bibliography, export_figures, figures
+from kgtutor.course.web.crossrefs import addresses_in
 from kgtutor.course.web.executing import executed, library_fingerprint
-from kgtutor.course.web.pages import page_of
+from kgtutor.course.web.pages import link_within, page_of
 from kgtutor.errors import KgtutorError, unknown
 from kgtutor.paths import book_folder, write_atomically
 
@@ -35,7 +36,7 @@ def build(folder: Path, only: Sequence[str], fresh: bool, say: Callable[[str], N
         project, html = Path(scratch, "project"), Path(scratch, "html")
         lay_out(project, chapters, source)
         say("Writing the pages")
-        run_sphinx(project, html, partial=bool(only))
+        run_sphinx(project, html)
         publish(html, folder)
     return folder / "index.html"
 
@@ -58,12 +59,15 @@ def lay_out(project: Path, chapters: dict[str, NotebookNode], source: Source) ->
         extra / "_static" / "mathjax",
         ignore=shutil.ignore_patterns("a11y", "localization", "SVG"),
     )
+    addresses = addresses_in({path.stem: nbformat.read(path, 4) for path in chosen_chapters(())})
     for name, notebook in chapters.items():
         file = f"{name}.ipynb"
         write_atomically(extra / "notebooks" / file, (book_folder("chapters") / file).read_bytes())
         for cell, heading, _ in figures(notebook):
             cell.metadata["mystnb"] = {"image": {"alt": f"A figure for {heading}"}}
-        nbformat.write(page_of(notebook, file, source.links(file)), project / file)
+        page = page_of(notebook, file, source.links(file))
+        link_within(page, addresses, built={f"{each}.ipynb" for each in chapters})
+        nbformat.write(page, project / file)
     pages = {
         "index": (SITE / "index.md").read_text("utf-8").replace("CHAPTERS", "\n".join(chapters)),
         "bibliography": bibliography(chapters),
@@ -73,10 +77,8 @@ def lay_out(project: Path, chapters: dict[str, NotebookNode], source: Source) ->
         (project / f"{name}.md").write_text(text, "utf-8")
 
 
-def run_sphinx(project: Path, html: Path, partial: bool) -> None:
+def run_sphinx(project: Path, html: Path) -> None:
     options = ["--quiet", "--no-color", "--fail-on-warning", f"--doctree-dir={project / '_trees'}"]
-    if partial:  # it may link to chapters that are not there
-        options += ["--tag", "partial"]
     command = [sys.executable, "-X", "utf8", "-m", "sphinx", *options, str(project), str(html)]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:

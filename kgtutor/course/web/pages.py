@@ -1,7 +1,7 @@
 """Rewriting an executed chapter for a reader who has no kernel."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell, new_notebook, new_output
@@ -9,16 +9,13 @@ from nbformat.v4 import new_markdown_cell, new_notebook, new_output
 from kgtutor.course.exercise import Exercise, load_exercises
 from kgtutor.course.links import COLAB_TAG
 from kgtutor.course.notebook import MARKS, source_of
+from kgtutor.course.web.crossrefs import NAVIGATION_TAG, linked, unlinked
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 # A cell that only asks for a hint, a solution or the score, and the sentence that introduces one
 ASKING = re.compile(r'(\s*(hint\(.*\)|progress\(\)|name = ""|if name:|solution\(name\)))+\s*')
 INVITATION = re.compile(r"[^.\n]*name\s+between\s+the\s+quotes\.\s*\Z")
 MATHS = re.compile(r"\$([^$\n]+)\$")
-
-
-def title_of(notebook: NotebookNode) -> str:
-    return notebook.cells[0].source.partition("\n")[0].lstrip("# ")
 
 
 def page_of(notebook: NotebookNode, name: str, links: dict[str, str]) -> NotebookNode:
@@ -32,12 +29,21 @@ def page_of(notebook: NotebookNode, name: str, links: dict[str, str]) -> Noteboo
     return new_notebook(cells=cells, metadata=notebook.metadata | language)
 
 
+def link_within(page: NotebookNode, addresses: Mapping[str, str], built: Container[str]) -> None:
+    """Link the references in hints and solutions too, and none to a file that is not `built`."""
+    for cell in page.cells:
+        if cell.cell_type == "markdown":
+            cell.source = unlinked(linked(cell.source, addresses), keep=built)
+
+
 def rewritten(notebook: NotebookNode) -> Iterator[NotebookNode]:
     waiting: dict[str, Exercise] = {}
     for cell in notebook.cells:
+        if {COLAB_TAG, NAVIGATION_TAG} & set(cell.metadata.get("tags", ())):
+            continue  # a page has its own links, to Colab and to the next page
         if cell.cell_type == "markdown":
             yield new_markdown_cell(as_myst(INVITATION.sub("", cell.source)))
-        elif COLAB_TAG not in cell.metadata.get("tags", ()) and not ASKING.fullmatch(cell.source):
+        elif not ASKING.fullmatch(cell.source):
             if chapter := re.search(r"""start_chapter\(["'](.+?)["']\)""", cell.source):
                 waiting = load_exercises(chapter[1])
             yield NotebookNode(cell | {"outputs": list(static(cell.outputs))})

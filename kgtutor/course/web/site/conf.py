@@ -11,7 +11,6 @@ language = "en"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.githubpages"]
 exclude_patterns = ["_extra", "_trees"]
 default_role = "code"
-suppress_warnings = ["myst.xref_missing"] if "partial" in globals()["tags"] else []
 
 nb_execution_mode = "off"
 nb_merge_streams = True
@@ -19,6 +18,7 @@ nb_render_markdown_format = "myst"
 myst_enable_extensions = ["dollarmath"]
 myst_dmath_double_inline = True
 myst_heading_anchors = 3
+myst_heading_slug_func = "kgtutor.course.web.crossrefs.anchor"
 
 # The MathJax that Project Jupyter packages is copied into the book, so maths needs no network.
 mathjax_path = "mathjax/MathJax.js?config=TeX-AMS-MML_HTMLorMML-full"
@@ -43,8 +43,15 @@ html_title = "Knowledge-graph completion"
 html_static_path = ["_static"]
 html_extra_path = ["_extra"]
 html_css_files = ["book.css"]
-html_copy_source = html_show_copyright = html_scaled_image_link = False
-html_theme_options = {"use_download_button": False, "home_page_in_toc": True}
+html_js_files = ["landing.js"]
+html_copy_source = html_show_copyright = False
+html_theme_options = {
+    "use_download_button": False,
+    "home_page_in_toc": True,
+    # Otherwise a second header is drawn, with its own search box, and its hidden contents buttons
+    # take the click handlers that the visible ones need.
+    "navbar_persistent": [],
+}
 
 
 def as_rst(app: Any, what: str, name: str, code: Any, options: Any, lines: list[str]) -> None:
