@@ -19,15 +19,15 @@ BookFolder = Annotated[Path, Argument(metavar="DIR", help="Where the notebooks g
 
 @commands.command()
 def init(folder: BookFolder) -> None:
-    """Put the book in DIR. Notebooks that you have changed are kept."""
+    """Put the book in DIR, or upgrade it there. Your work is carried over, and originals kept."""
     from kgtutor.course.install import install_book
 
-    print(*install_book(folder), f"The book is in {folder}.", sep="\n")
+    print(*install_book(folder), f"The book is in {folder}.", sep="\n", flush=True)
 
 
 @commands.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def lab(context: typer.Context, folder: BookFolder = Path("kgtutor-book")) -> None:
-    """Put the book in DIR and open it in JupyterLab, which gets any further options."""
+    """Put or upgrade the book in DIR, and open it in JupyterLab, which gets further options."""
     options = context.args
     if str(folder).startswith("-"):  # `kgtutor lab --no-browser`
         folder, options = Path("kgtutor-book"), [str(folder), *options]

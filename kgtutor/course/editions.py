@@ -1,14 +1,24 @@
 """Telling the book's own cells from a reader's, in this edition or a released one."""
 
 import json
-from collections.abc import Iterable
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from zipfile import ZipFile
 
 from kgtutor.paths import book_folder
 
-RELEASED = Path(__file__).with_name("released_cells.txt")  # `tools/chapters.py release` adds to it
+RELEASED = Path(__file__).with_name("released")  # `tools/release.py` adds each edition's notebooks
+
+
+@cache
+def released() -> list[tuple[str, bytes]]:
+    """The name and content of every chapter of every released edition."""
+    chapters = []
+    for edition in sorted(RELEASED.glob("*.zip")):
+        with ZipFile(edition) as archive:
+            chapters += [(name, archive.read(name)) for name in archive.namelist()]
+    return chapters
 
 
 def fingerprint(source: str) -> str:
@@ -17,14 +27,15 @@ def fingerprint(source: str) -> str:
     return sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:12]
 
 
-def fingerprints(notebooks: Iterable[Path]) -> set[str]:
-    cells = (cell for path in notebooks for cell in json.loads(path.read_bytes())["cells"])
-    return {fingerprint("".join(cell["source"])) for cell in cells}
+def fingerprints(notebook: bytes) -> list[str]:
+    return [fingerprint("".join(cell["source"])) for cell in json.loads(notebook)["cells"]]
 
 
 @cache
 def book_cells() -> set[str]:
-    return fingerprints(book_folder("chapters").glob("*.ipynb")) | {*RELEASED.read_text().split()}
+    current = [path.read_bytes() for path in book_folder("chapters").glob("*.ipynb")]
+    notebooks = current + [content for _, content in released()]
+    return {each for notebook in notebooks for each in fingerprints(notebook)}
 
 
 def is_the_books(source: str) -> bool:
