@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import time
 
 import pytest
@@ -182,3 +184,11 @@ def test_an_interrupt_says_first_how_to_go_on(kernel, small, in_a_chapter):
 
 def test_an_interrupt_anywhere_in_a_chapter_is_brief(kernel):
     assert len(kernel.run("raise KeyboardInterrupt", fails=True).splitlines()) == 2
+
+
+def test_a_script_shows_progress_without_importing_jupyter():
+    code = (
+        "import sys, kgtutor; kgtutor.compare(['complex'], seeds=1, epochs=1, dim=8);"
+        "assert not {'IPython', 'ipywidgets'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
