@@ -103,13 +103,13 @@ def test_links_that_pairing_wrote_back_are_made_afresh(sources):
     before = [TOOL["notebook_of"](source) for source in sources]
     for source, notebook in zip(sources, before, strict=True):
         jupytext.write(notebook, source, fmt="py:percent")
-    assert "](01_more.ipynb#1.1-Far" in sources[0].read_text("utf-8")
+    assert "](01_more.ipynb#heading=1.1-Far" in sources[0].read_text("utf-8")
     assert [TOOL["notebook_of"](source) for source in sources] == before
 
     sources[1].write_text(sources[1].read_text("utf-8").replace("1.1 Far", "1.1 Near"), "utf-8")
     TOOL["sync"](*sources)
     opening = nbformat.read(sources[0].with_suffix(".ipynb"), 4).cells[0].source
-    assert "#1.1-Near" in opening and "Far" not in opening
+    assert "=1.1-Near" in opening and "Far" not in opening
 
 
 def test_the_links_work_in_jupyterlab(sources, tmp_path):

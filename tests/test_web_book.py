@@ -20,12 +20,13 @@ from kgtutor.course.links import Source
 from kgtutor.course.web import build_book, building, executing
 from kgtutor.course.web.appendices import bibliography, references
 from kgtutor.course.web.crossrefs import NAVIGATION_TAG
+from kgtutor.viz.widgets import RERUN
 
 ROOT = Path(__file__).parent.parent
 SOURCE = Source("https://github.com/OWNER/REPO", "term-1")
 PROSE = r"""# 1. Tiny
 
-Unlike [section 3.2](03_long.ipynb#3.2-Late:-isn't-it?), an aardvark has $\mathbf h$ and
+Unlike [section 3.2](03_long.ipynb#heading=3.2-Late:-isn't-it?), an aardvark has $\mathbf h$ and
 $$\sum_i h_i.$$
 
 | Size |
@@ -65,6 +66,7 @@ DESKTOP, PHONE = (1280, 720), (390, 760)
 CODE = [
     "from kgtutor import viz\nfrom kgtutor.course import *\nstart_chapter('start')",
     "viz.explore(lambda n: viz.bars({'a': n}, 'x', 'Bars'), n=viz.slider('n', 1, 3, 2))",
+    "import pandas\nviz.explore(lambda n: pandas.DataFrame({'Emus': [n]}), n=viz.toggle('n'))",
     "def pairwise_distances(queries, table):\n raise NotImplementedError\n"
     "check(pairwise_distances)",
     "hint('pairwise_distances')",
@@ -98,6 +100,7 @@ def test_a_page_needs_no_kernel(book):
     assert page.count('class="hint-fold"') >= 2 and page.count('class="solution-fold"') == 1
     assert "It holds." in page and "has controls" in page and "_images/" in page
     assert not any(text in page for text in ("not attempted", "widget-view", "google.colab"))
+    assert "Emus" in page and RERUN not in page and "data:image/png" not in page
     assert all(address in page for address in SOURCE.links("01_tiny.ipynb").values())
 
 

@@ -28,8 +28,11 @@ GENERATED = r"\[(?P<text>(?:[A-Za-z]+\s+)?[\d.]+)\]\((?P<file>\d\d_\w+\.ipynb)(?
 
 
 def anchor(title: str) -> str:
-    """JupyterLab's name for a heading. The web book is told to use it too."""
-    return re.sub(r"[`*]", "", title).strip().replace(" ", "-")
+    """JupyterLab's name for a heading. The web book is told to use it too.
+
+    Without "heading=", JupyterLab 4.4 searches only the cells that it has drawn.
+    """
+    return "heading=" + re.sub(r"[`*]", "", title).strip().replace(" ", "-")
 
 
 def title_of(notebook: NotebookNode) -> str:
@@ -75,7 +78,7 @@ def linked(markdown: str, addresses: Mapping[str, str]) -> str:
         name = f"{kind} {part['n']}"
         if name not in addresses:
             raise KgtutorError(f"The text refers to {name}, which the book does not have.")
-        if odd := re.search(r"[^\w#.,:;?!'/+-]", addresses[name], re.ASCII):
+        if odd := re.search(r"[^\w#=.,:;?!'/+-]", addresses[name], re.ASCII):
             raise KgtutorError(f"Reword the heading of {name}: a link cannot hold {odd[0]}.")
         return f"[{part[0]}]({addresses[name]})"
 

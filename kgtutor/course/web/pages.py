@@ -10,6 +10,7 @@ from kgtutor.course.exercise import Exercise, load_exercises
 from kgtutor.course.links import COLAB_TAG
 from kgtutor.course.notebook import MARKS, source_of
 from kgtutor.course.web.crossrefs import NAVIGATION_TAG, linked, unlinked
+from kgtutor.viz.widgets import NOTE
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 # A cell that only asks for a hint, a solution or the score, and the sentence that introduces one
@@ -53,14 +54,17 @@ def rewritten(notebook: NotebookNode) -> Iterator[NotebookNode]:
 
 
 def static(outputs: list[NotebookNode]) -> Iterator[NotebookNode]:
-    """Without progress bars or "not attempted" boxes, and with a note in place of controls."""
+    """Without "not attempted" boxes or advice to run a cell, and with a note for controls."""
     for output in outputs:
         data = output.get("data", {})
-        text = data.get("text/plain", "")
-        if WIDGET in data and text.startswith("Box("):
+        if WIDGET in data:
             note = '<p class="controls">In the notebook, this figure has controls to move.</p>'
             yield new_output("display_data", {"text/html": note})
-        elif WIDGET not in data and not text.startswith(MARKS["not attempted"][0]):
+        elif "image/png" in data:  # rather than its HTML form, which would not open at full size
+            yield NotebookNode(output | {"data": {"image/png": data["image/png"]}})
+        elif NOTE in data.get("text/html", ""):
+            yield new_output("display_data", {"text/html": data["text/html"].replace(NOTE, "")})
+        elif not data.get("text/plain", "").startswith(MARKS["not attempted"][0]):
             yield output
 
 
