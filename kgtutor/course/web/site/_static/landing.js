@@ -2,13 +2,12 @@
 "use strict";
 
 const PASSAGES = "h1, h2, h3, p, li:not(:has(p)), pre, tr, summary, dt";
-// Read now, as Sphinx takes `highlight` out of the address once the page is there.
 const asked = new URLSearchParams(location.search);
+const wordsOf = (text) => text.toLowerCase().match(/[\p{L}\p{N}_]+/gu) ?? [];
 
 /** Sphinx finds a page, by words' stems. Here words as typed count for more, and the phrase most. */
 function bestPassage(query) {
   const stemmer = new Stemmer();
-  const wordsOf = (text) => text.toLowerCase().match(/[\p{L}\p{N}_]+/gu) ?? [];
   const stemsOf = (words) => words.map((word) => stemmer.stemWord(word));
   const shared = (some, others) => some.filter((each) => others.includes(each)).length;
   const wanted = wordsOf(query);
@@ -37,6 +36,11 @@ function land() {
   const passage = asked.get("highlight") && bestPassage(asked.get("highlight"));
   if (!passage) return;
   passage.classList.add("found");
+  // A highlight inside a formula would split its TeX.
+  for (const maths of passage.querySelectorAll(".math")) maths.classList.add("nohighlight");
+  for (const word of wordsOf(asked.get("highlight"))) {
+    if (word.length > 2) _highlightText(passage, word, "highlighted"); // from sphinx_highlight.js
+  }
   for (const fold of document.querySelectorAll("details:has(.found)")) fold.open = true;
   follow(() => {
     const line = passage.matches("pre") && passage.querySelector(".highlighted");
@@ -53,8 +57,6 @@ function passQueryOn(results) {
 }
 
 document.addEventListener("DOMContentLoaded", () => {
-  // A highlight inside a formula would split its TeX.
-  for (const maths of document.querySelectorAll(".math")) maths.classList.add("nohighlight");
   document.querySelectorAll("#search-results").forEach(passQueryOn);
   // After a reload or Back, the browser returns to where the reader was.
   if (performance.getEntriesByType("navigation")[0].type === "navigate") land();
