@@ -2,8 +2,8 @@
 
     python benchmarks/grading.py [--submissions 30] [CHAPTER...]
 
-Each submission is the chapter with every exercise solved, in a zip as Moodle exports it. The whole
-command is timed, with its start-up. A submission may cost at most a tenth of executing it.
+Each submission is the chapter with every third answer wrong, in a zip as Moodle exports it. The
+whole command is timed, with its start-up. A submission should cost about a tenth of executing it.
 """
 
 import argparse
@@ -20,10 +20,21 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import nbformat
 from nbclient import NotebookClient
 
-from kgtutor.course.exercise import solution_files
+from kgtutor.course.exercise import load_exercises, solution_files
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from solved import solved_notebook  # noqa: E402
+
+
+def submission(chapter):
+    notebook = nbformat.reads(json.dumps(solved_notebook(chapter)), 4)
+    for name in list(load_exercises(chapter))[1::3]:
+        spoiled = (
+            f"right_{name} = {name}\ndef {name}(*x): return [right_{name}(*x)] * 7\ncheck({name})"
+        )
+        for cell in notebook.cells:
+            cell.source = cell.source.replace(f"\ncheck({name})", f"\n{spoiled}")
+    return notebook
 
 
 def execute(notebook, folder):
@@ -42,7 +53,7 @@ def grade(notebook, count, folder):
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
     seconds = time.perf_counter() - started
     rows = list(csv.DictReader((folder / "grades.csv").read_text("utf-8-sig").splitlines()))
-    assert len(rows) == count and all(row["score"] == row["max_score"] for row in rows)
+    assert len(rows) == count and all(0 < float(x["score"]) < float(x["max_score"]) for x in rows)
     return seconds / count
 
 
@@ -56,7 +67,7 @@ def main():
     over = False
     print(f"{'chapter':12} {'execute':>9} {'grade one':>11} {'share':>7}")
     for chapter in options.chapters:
-        notebook = nbformat.reads(json.dumps(solved_notebook(chapter)), 4)
+        notebook = submission(chapter)
         with tempfile.TemporaryDirectory() as folder:
             executing = execute(notebook, folder)  # which leaves the outputs in, as students do
             grading = grade(notebook, options.submissions, Path(folder))

@@ -18,10 +18,11 @@
 # Run each cell with **Shift+Enter**. We begin by loading the book's tools.
 
 # %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
 import torch
 from torch import Tensor
 
-import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, solution, start_chapter
 from kgtutor.viz import start as figures
@@ -152,7 +153,7 @@ claim(result.mrr > 2 * result.baseline.mrr, "The model's MRR is more than twice 
 #
 # | Call | What it does |
 # |---|---|
-# | `check(my_function)` | Tests your answer. Any correct approach passes. |
+# | `check(my_function)` | Tests your answer. Any correct approach passes, in NumPy or lists too, unless the exercise says that gradients matter. |
 # | `hint("my_function")` | Gives one more hint each time you run it. |
 # | `solution("my_function")` | Shows the answer and explains it. |
 # | `progress()` | Shows your score for the chapter and for the whole book. It remembers, even after a restart. |

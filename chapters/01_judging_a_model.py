@@ -19,11 +19,12 @@
 # **Time:** about 90 minutes, or an hour with the core exercises only. **You need:** chapter 0.
 
 # %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
 import pandas as pd
 import torch
 from torch import Tensor
 
-import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph, splits

@@ -18,12 +18,13 @@
 # The little that we need of complex numbers is explained on the way.
 
 # %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
 import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph, KnownAnswers
@@ -290,6 +291,9 @@ figures.pushes(positive=2.0)
 # **core** · implement · ★☆☆ · 5 min · about 1 line
 #
 # Row $b$ of `negative` holds the negatives of fact $b$. Return the mean over all $B \times K$ pairs.
+#
+# A model can train with this function, so `check` compares gradients as well as values. Stay in
+# PyTorch: no gradient flows back through NumPy or a list.
 
 
 # %%

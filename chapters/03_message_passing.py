@@ -21,6 +21,8 @@
 # chapters 1 and 2, and gather and scatter from section 0.5.
 
 # %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from timeit import repeat
@@ -30,7 +32,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.models import Model, Scorer, Settings, Stage, graph_ops
@@ -128,6 +129,9 @@ figures.gather_scatter(names, values, sender, receiver)
 # for weight, j, i in zip(weights, sender, receiver):
 #     totals[i] += weight * features[j]
 # ```
+#
+# A model can train with this function, so `check` compares gradients as well as values. Stay in
+# PyTorch: no gradient flows back through NumPy or a list.
 
 
 # %%

@@ -24,6 +24,8 @@
 # **You need:** chapters 1 to 3.
 
 # %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
 import math
 import time
 import timeit
@@ -33,7 +35,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import inductive_split, with_reciprocals
@@ -176,6 +177,9 @@ viz.explore(figures.projection, angle=viz.slider("angle of the normal", 0, 180, 
 #
 # From each row of `vectors`, take out the direction in the same row of `normals`. The normals have
 # length 1 already.
+#
+# A model can train with this function, so `check` compares gradients as well as values. Stay in
+# PyTorch: no gradient flows back through NumPy or a list.
 
 
 # %%
@@ -494,6 +498,9 @@ check(weight_totals)
 #
 # Write one of the two terms, as in exercise 2.5. Each true triple has $K$ negatives. Return the
 # mean over all the pairs.
+#
+# A model can train with this function, so `check` compares gradients as well as values. Stay in
+# PyTorch: no gradient flows back through NumPy or a list.
 
 
 # %%

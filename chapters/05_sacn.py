@@ -22,6 +22,8 @@
 # chapters 1 to 3.
 
 # %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
 import math
 from timeit import repeat
 
@@ -30,7 +32,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph
@@ -177,6 +178,8 @@ pd.DataFrame(by_node.T.numpy(), columns=list(iberia.entities), index=["after one
 # is just where it began. Fix it.
 #
 # The first public release of SACN had a fault of this kind. It was changed three days later.
+#
+# Here `check` compares gradients as well as values.
 
 
 # %%
@@ -425,6 +428,9 @@ check(pad_for_kernel)
 # Compute every kernel's map, for a batch. `kernels[c, 0]` is kernel $c$'s row $u$, and
 # `kernels[c, 1]` its row $v$. Pad with `(K - 1) // 2` zeros on the left and `K // 2` on the right.
 # You may use `F.conv1d`, which takes inputs of shape `[B, channels, length]`.
+#
+# A model can train with this function, so `check` compares gradients as well as values. Stay in
+# PyTorch: no gradient flows back through NumPy or a list.
 
 
 # %%
@@ -522,6 +528,9 @@ check(largest_part)
 #
 # Return the mean of that loss over all $B \times N$ entries. It must stay finite for scores of
 # $\pm 200$, so do not take the logarithm of a sigmoid. PyTorch has a BCE that works "with logits".
+#
+# A model can train with this function, so `check` compares gradients as well as values. Stay in
+# PyTorch: no gradient flows back through NumPy or a list.
 
 
 # %%
@@ -542,6 +551,9 @@ check(smoothed_bce)
 #
 # Return the mean of that cost over all the true answers in the batch, with no smoothing. A query
 # may have several answers, and scores may be large.
+#
+# A model can train with this function, so `check` compares gradients as well as values. Stay in
+# PyTorch: no gradient flows back through NumPy or a list.
 
 
 # %%

@@ -23,6 +23,8 @@
 # read from section 6.8.
 
 # %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
@@ -33,7 +35,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph, KnownAnswers, Names
@@ -168,6 +169,9 @@ check(triple_vectors)
 # This should be step 3, where `segment` gives each edge's receiver. It has two faults, and the
 # authors' code has both. One shows on any input with a choice to make. The other waits for logits
 # in the hundreds, of either sign, and has the cure of exercise 3.5.
+#
+# A model can train with this function, so `check` compares gradients as well as values. Stay in
+# PyTorch: no gradient flows back through NumPy or a list.
 
 
 # %%
@@ -326,6 +330,9 @@ check(path_vectors)
 #
 # This follows the paper's equation 13, which has a slip that the authors have acknowledged. The
 # arguments are scores, which are minus the distances. What would it teach a model? Fix it.
+#
+# A model can train with this function, so `check` compares gradients as well as values. Stay in
+# PyTorch: no gradient flows back through NumPy or a list.
 
 
 # %%

@@ -22,6 +22,8 @@
 # chapters 1 and 2. There is no message passing here.
 
 # %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
 from copy import deepcopy
 
 import pandas as pd
@@ -29,7 +31,6 @@ import torch
 from torch import Tensor
 from torch.nn.utils import prune
 
-import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph
@@ -208,6 +209,8 @@ check(n3)
 #
 # This function computes those squared moduli, and every value that it returns is correct. Yet on
 # some inputs one training step would fill the model with NaN. Find such an input, and fix it.
+#
+# Here `check` compares gradients as well as values.
 
 
 # %%
@@ -389,6 +392,8 @@ figures.architecture()
 #
 # Return $\Omega_\text{DURA}$ for each triple. `hr` is $\mathbf h \mathbf R_r$ and `tr` is
 # $\mathbf t \mathbf R_r^\top$. You will train a model with this function in the next section.
+# So `check` compares gradients as well as values. Stay in PyTorch: no gradient flows back through
+# NumPy or a list.
 
 
 # %%

@@ -23,11 +23,12 @@
 # but does not depend on their details.
 
 # %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
 import pandas as pd
 import torch
 from torch import Tensor
 
-import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data.splits import pair_keys

@@ -15,6 +15,8 @@
 # Chapter 2 helps with section 9.7.
 
 # %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +26,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-import kgtutor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import split, with_reciprocals
@@ -546,6 +547,9 @@ sorted(path.name for path in (folder / "final").iterdir())
 # **core** · implement · ★☆☆ · 4 min · about 1 line
 #
 # Score each of $B$ queries against every row of the entity table.
+#
+# A model can train with this function, so `check` compares gradients as well as values. Stay in
+# PyTorch: no gradient flows back through NumPy or a list.
 
 
 # %%

@@ -170,7 +170,9 @@ def test_an_experiment_runs_only_if_an_answer_needs_it(monkeypatch, tmp_path, pr
 
 def test_the_cells_of_a_released_chapter_are_known_as_the_books():
     released = 'world = kgtutor.load("world")\r\n\r\nworld  '
-    assert editions.fingerprint(released) in editions.RELEASED.read_text()
+    assert any(
+        editions.fingerprint(released) in editions.fingerprints(x) for _, x in editions.released()
+    )
     assert editions.is_the_books(released) and not editions.is_the_books(f"{released}, 1")
 
 
@@ -250,10 +252,18 @@ def test_redefining_check_and_stored_outputs_earn_nothing():
 
 
 def test_the_seed_is_new_and_repeats_a_mark():
-    path = save("ada.ipynb", ipynb(N3.replace(".sum(1)", ".sum(1) * (len(h2) < 7)")))
+    tells = n3_that("raise ValueError(random.random())")  # the grader seeds Python's generator too
+    path = save("ada.ipynb", ipynb("import random", tells))
     first, second = (grade(path, points={"n3": 1})[0] for _ in range(2))
-    assert first.marks["n3"].details != second.marks["n3"].details
+    assert first.marks != second.marks
     assert grade(path, points={"n3": 1}, seed=first.seed)[0].marks == first.marks
+
+
+def test_the_seed_chooses_the_random_cases():
+    fixed = [case[0].sum().item() for case in load_exercises("dura")["n3"].cases(5)]
+    memorised = N3.replace(".sum(1)", f".sum(1) * (h2.sum().item() in {fixed})")
+    found = [statuses(memorised, points={"n3": 1}, seed=seed) for seed in (5, 6)]
+    assert found == [["passed"], ["failed"]]
 
 
 def test_students_have_their_own_modules_and_scratch_folders():
@@ -519,7 +529,10 @@ def test_a_handout_runs_and_holds_no_answer(monkeypatch):
     assert reader._open.statuses["dual_scores"] == "failed"  # the right values, but in a loop
     for name in reader._open.exercises:
         reader.check(exercises[name].solution)
-    assert set(reader._open.statuses.values()) == {"passed"}
+    assert set(reader._open.statuses.values()) == {"passed", "borrowed"}
+    assert reader._open.statuses["n3"] == "borrowed"  # it is the library's own function
+    exec(f"{N3}\ncheck(n3)", namespace)
+    assert reader._open.statuses["n3"] == "passed" and "compares gradients" in text
 
 
 def test_a_starter_that_calls_the_solution_is_not_handed_out():

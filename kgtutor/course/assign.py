@@ -25,6 +25,10 @@ INSTRUCTIONS = (
     "Run the first two cells, then complete each function, keeping its name and parameters. "
     "`check` tries the public cases. Your work is graded on other cases too."
 )
+GRADIENTS = (
+    "Grading compares gradients as well as values. Stay in PyTorch: no gradient flows back through "
+    "NumPy or a list."
+)
 CASES_HEADING = "# @title The public cases. Run this cell; you need not read it."
 FOLDED = {"jupyter": {"source_hidden": True}, "cellView": "form"}  # in JupyterLab, and on Colab
 
@@ -198,6 +202,7 @@ def assign(file: str | Path, out: str | Path, overwrite: bool = False) -> list[s
         if not task:
             notes.append(f"{name} has no docstring, so only its title tells students what to do.")
         text = [f"## Exercise {number}: {exercise.title}", exercise.card, task]
+        text += [GRADIENTS] if exercise.gradients else []
         try:
             published.append(publish(exercise))
         except TypeError as reason:

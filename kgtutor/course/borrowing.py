@@ -7,11 +7,18 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-from kgtutor.course.checker import run
+from kgtutor.course.checker import Verdict, judge, run
 from kgtutor.course.exercise import Exercise, Function
 from kgtutor.paths import PACKAGE, book_folder
 
-BORROWED = "It calls the ready-made `{}`, so it earns no mark. Write your own."
+
+def assess(exercise: Exercise, answer: Function, seed: int = 0) -> Verdict:
+    """The verdict on a reader's answer, for `check` and for the grader alike."""
+    verdict = judge(exercise, answer, seed)
+    if verdict.status == "passed" and is_borrowed(exercise, answer):
+        advice = f"It calls the ready-made `{exercise.name}`, so it earns no mark. Write your own."
+        return Verdict("borrowed", advice)
+    return verdict
 
 
 def ready_made_calls(exercise: Exercise, function: Function) -> set[Path]:
@@ -38,7 +45,7 @@ def ready_made_calls(exercise: Exercise, function: Function) -> set[Path]:
         finally:
             sys.setprofile(previous)
 
-    for case in exercise.cases():
+    for case in exercise.fixed_cases():
         with suppress(Exception):  # the checker explains errors
             run(exercise, watched, case)
     return called

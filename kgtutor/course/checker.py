@@ -30,7 +30,7 @@ NEEDS_GRADIENT = (
 
 @dataclass(frozen=True)
 class Verdict:
-    status: Literal["passed", "failed", "not attempted"]
+    status: Literal["passed", "failed", "not attempted", "borrowed"]
     message: str = ""
     details: dict[str, str] = field(default_factory=dict)  # the failing input, expected, actual
 

@@ -22,7 +22,7 @@ from pygments.token import Comment, Keyword, Name, Number, String
 
 from kgtutor.course.answers import cells_behind, digest
 from kgtutor.course.assign import PublicExercise, encode
-from kgtutor.course.checker import judge
+from kgtutor.course.borrowing import assess
 from kgtutor.course.comparing import failing_input, prose
 from kgtutor.course.exercise import Exercise, Function, load_exercises, solution_files
 from kgtutor.course.scorebook import Check, Scorebook, contents
@@ -37,6 +37,7 @@ MARKS = {
     "failed": ("✗", "213,94,0"),
     "not attempted": ("○", "128,128,128"),
     "changed": ("↻", "230,159,0"),
+    "borrowed": ("!", "230,159,0"),
 }
 NO_CHAPTER = "No chapter is open: run the notebook's first code cell."
 
@@ -136,7 +137,7 @@ def check(answer: Function) -> None:
         raise KgtutorError(f"Pass the function, without quotes: check({answer}).")
     if exercise.needs_dgl and dgl_missing():
         return show_box("not attempted", f"{exercise.name}: skipped.", dgl_missing())
-    verdict = judge(exercise, answer)
+    verdict = assess(exercise, answer)
     cells = [] if verdict.status == "not attempted" else sorted(cells_behind(answer))
     checked = Check(_open.name, exercise.name, verdict.status, time.time(), cells)
     _open.scorebook.add(checked)

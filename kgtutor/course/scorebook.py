@@ -31,7 +31,7 @@ class Check:
     @staticmethod
     def read(saved: Any) -> "Check":
         each = Check(**saved)
-        if each.status not in ("passed", "failed", "not attempted"):
+        if each.status not in ("passed", "failed", "not attempted", "borrowed"):
             raise ValueError(f"{each.status!r} is not a status")
         cells = [*map(str, each.cells)]
         return Check(str(each.chapter), str(each.exercise), each.status, float(each.time), cells)

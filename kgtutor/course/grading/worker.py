@@ -17,8 +17,8 @@ import numpy as np
 import torch
 
 from kgtutor.course import notebook
-from kgtutor.course.borrowing import BORROWED, is_borrowed
-from kgtutor.course.checker import Verdict, judge
+from kgtutor.course.borrowing import assess
+from kgtutor.course.checker import Verdict
 from kgtutor.course.exercise import Exercise, Function
 from kgtutor.course.grading.marks import Mark
 from kgtutor.course.grading.scheme import Checks
@@ -78,7 +78,7 @@ class Sitting:
 
     def run(self, home: str) -> None:
         job, shell = self.job, start_shell(self.namespace, self.may_run, home)
-        vars(notebook).update(judge=self.check)
+        vars(notebook).update(assess=self.check)
         self.begin()
         skipped = {} if job.whole else to_skip(job.cells, job.book, job.names)
         for self.cell, source in enumerate(job.cells):
@@ -108,9 +108,7 @@ class Sitting:
         if stopped := self.begin(name):
             return stopped
         try:
-            verdict = judge(self.exercises[name], answer, self.job.seed)
-            if verdict.status == "passed" and is_borrowed(self.exercises[name], answer):
-                return Mark("borrowed", BORROWED.format(name))
+            verdict = assess(self.exercises[name], answer, self.job.seed)
         except BaseException as error:  # such as sys.exit()
             return Mark("failed", f"Your code stopped with {told(error)}.")
         details = {key: value[:LONGEST_TEXT] for key, value in verdict.details.items()}
