@@ -20,6 +20,8 @@ class Position:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """Training's state after an epoch. Hand it back to `fit` to go on from there."""
+
     position: Position = Position()
     history: tuple[dict[str, Any], ...] = ()
     weights: Tensors = field(default_factory=dict)

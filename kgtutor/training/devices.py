@@ -21,6 +21,7 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Within this block PyTorch draws from `seed`; afterwards its state is as it was."""
     gpus = range(torch.cuda.device_count()) if device.type == "cuda" else []
     with torch.random.fork_rng(devices=gpus):
         torch.default_generator.manual_seed(seed)

@@ -23,6 +23,7 @@ CHINESE_FONTS = (
 
 
 def use_style() -> None:
+    """Give Matplotlib the book's colours and fonts. `figure` calls this itself."""
     installed = set(font_manager.get_font_names())
     style: dict[Any, Any] = {
         "axes.prop_cycle": cycler(color=PALETTE),
@@ -59,7 +60,7 @@ def screen_size(plot: Figure) -> tuple[int, int]:
 class Plot(Figure):
     """A figure that shows itself as a cell's last value, and that pyplot does not hold on to."""
 
-    png = png_of
+    png = png_of  #: The figure as a PNG file's bytes, on white.
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         return self.png(), {"width": screen_size(self)[0]}

@@ -46,6 +46,7 @@ class Control:
 
 
 def slider(label: str, low: float, high: float, value: float, step: float = 1) -> Control:
+    """A control for a number, which is whole if all four of these are."""
     whole = all(isinstance(number, int) for number in (low, high, value, step))
     widget = (ipywidgets.IntSlider if whole else ipywidgets.FloatSlider)(
         value, min=low, max=high, step=step, description=label, continuous_update=False, **LOOK
@@ -54,6 +55,7 @@ def slider(label: str, low: float, high: float, value: float, step: float = 1) -
 
 
 def choice(label: str, options: Sequence[Any], value: Any = None) -> Control:
+    """A menu of `options`, which starts at `value` or else at the first."""
     options = list(options)
     value = options[0] if value is None else value
     widget = ipywidgets.Dropdown(options=options, value=value, description=label, **LOOK)
@@ -70,10 +72,12 @@ def several(label: str, options: Sequence[Any], value: Sequence[Any] = ()) -> Co
 
 
 def toggle(label: str, value: bool = False) -> Control:
+    """A box to tick. The value is True or False."""
     return Control(ipywidgets.Checkbox(value, description=label, indent=False), (False, True))
 
 
 def text(label: str, value: str) -> Control:
+    """A box to type in. The figure is drawn again on Enter."""
     return Control(
         ipywidgets.Text(value, description=label, continuous_update=False, **LOOK), ("",)
     )
