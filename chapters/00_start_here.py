@@ -25,7 +25,7 @@ from torch import Tensor
 
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, solution, start_chapter
-from kgtutor.viz import start as figures
+from kgtutor.figures import start as figures
 
 start_chapter("start")
 

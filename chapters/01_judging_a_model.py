@@ -30,7 +30,7 @@ from kgtutor.course import check, claim, hint, progress, show_source, solution, 
 from kgtutor.data import KnowledgeGraph, splits
 from kgtutor.evaluation import Evaluation, count_rivals, evaluate
 from kgtutor.models import Scorer
-from kgtutor.viz import judging as figures
+from kgtutor.figures import judging as figures
 
 start_chapter("judging")
 world = kgtutor.load("world")

@@ -31,7 +31,7 @@ from kgtutor.data import KnowledgeGraph, KnownAnswers
 from kgtutor.evaluation import evaluate
 from kgtutor.models import Scorer, losses, samplers, scoring
 from kgtutor.recipes import load_record
-from kgtutor.viz import embeddings as figures
+from kgtutor.figures import embeddings as figures
 
 start_chapter("embeddings")
 world = kgtutor.load("world")

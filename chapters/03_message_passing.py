@@ -39,8 +39,8 @@ from kgtutor.models.graph_ops import Edges, neighbour_sum
 from kgtutor.models.losses import one_to_all_loss
 from kgtutor.reference import dgl_missing, import_dgl
 from kgtutor.reference.graphs import from_dgl, to_dgl
-from kgtutor.viz import messages as figures
-from kgtutor.viz.messages import edges_of, fixed_weights
+from kgtutor.figures import messages as figures
+from kgtutor.figures.messages import edges_of, fixed_weights
 
 start_chapter("messages")
 world = kgtutor.load("world")

@@ -44,8 +44,8 @@ from kgtutor.recipes import load_record
 from kgtutor.reference import dgl_missing, import_dgl
 from kgtutor.reference import lan as literal
 from kgtutor.runs import compare_runs
-from kgtutor.viz import lan as figures
-from kgtutor.viz.protocol import leads
+from kgtutor.figures import lan as figures
+from kgtutor.figures.protocol import leads
 
 start_chapter("lan")
 world = kgtutor.load("world")

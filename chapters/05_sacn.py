@@ -42,8 +42,8 @@ from kgtutor.reference import dgl_missing
 from kgtutor.reference import sacn as reference
 from kgtutor.reference.graphs import edges_to_dgl
 from kgtutor.runs import compare_runs
-from kgtutor.viz import sacn as figures
-from kgtutor.viz.protocol import leads
+from kgtutor.figures import sacn as figures
+from kgtutor.figures.protocol import leads
 
 start_chapter("sacn")
 world = kgtutor.load("world")

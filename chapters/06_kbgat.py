@@ -48,8 +48,8 @@ from kgtutor.reference import dgl_missing
 from kgtutor.reference import kbgat as literal
 from kgtutor.reference.graphs import edges_to_dgl
 from kgtutor.runs import compare_runs
-from kgtutor.viz import kbgat as figures
-from kgtutor.viz.protocol import leads
+from kgtutor.figures import kbgat as figures
+from kgtutor.figures.protocol import leads
 
 start_chapter("kbgat")
 world = kgtutor.load("world")

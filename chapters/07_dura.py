@@ -37,8 +37,8 @@ from kgtutor.data import KnowledgeGraph
 from kgtutor.models import dura as regularizers
 from kgtutor.recipes import beside_published, load_record
 from kgtutor.runs import compare_runs
-from kgtutor.viz import dura as figures
-from kgtutor.viz.protocol import leads
+from kgtutor.figures import dura as figures
+from kgtutor.figures.protocol import leads
 
 start_chapter("dura")
 world = kgtutor.load("world")

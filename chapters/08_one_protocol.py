@@ -35,7 +35,7 @@ from kgtutor.data.splits import pair_keys
 from kgtutor.evaluation import bootstrap
 from kgtutor.recipes import beside_published, load_record
 from kgtutor.runs import compare_runs
-from kgtutor.viz import protocol as figures
+from kgtutor.figures import protocol as figures
 
 start_chapter("protocol")
 world = kgtutor.load("world")

@@ -30,7 +30,7 @@ from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import split, with_reciprocals
 from kgtutor.models import Model, Scorer, Stage
-from kgtutor.viz import own_graph as figures
+from kgtutor.figures import own_graph as figures
 
 start_chapter("own_graph")
 figures.workflow()

@@ -55,9 +55,9 @@ def with_its_needs(function, answered=()):
     return "\n".join(parts)
 
 
-def solved_notebook(chapter):
+def solved_notebook(chapter, notebook=None):
     """The notebook, with each stub replaced by its solution's source."""
-    notebook = json.loads(chapter_notebook(chapter).read_bytes())
+    notebook = notebook or json.loads(chapter_notebook(chapter).read_bytes())
     answered = []
     for name, exercise in load_exercises(chapter).items():
         for cell in notebook["cells"]:

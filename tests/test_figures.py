@@ -12,7 +12,7 @@ from toys import clustered_graph
 import kgtutor
 from kgtutor import viz
 from kgtutor.data import KnowledgeGraph
-from kgtutor.viz import judging, kbgat, lan, messages, protocol, sacn
+from kgtutor.figures import judging, kbgat, lan, messages, protocol, sacn
 
 
 def words(plot):

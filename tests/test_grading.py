@@ -545,3 +545,22 @@ def test_public_values_survive_json():
     tensors = torch.zeros(0, 3), torch.tensor([1 + 2j]), torch.tensor([-torch.inf, 0.1])
     value = (*tensors, np.arange(2), np.float32(1), {(1, 2): [True, None, "a'"]}, {3})
     assert repr(decode(json.loads(json.dumps(encode(value))))) == repr(value)
+
+
+@pytest.mark.parametrize("chapter", solution_files())
+def test_a_solved_chapter_of_the_first_release_still_gets_its_marks(chapter, processes):
+    released = json.loads(dict(editions.released())[chapter_notebook(chapter).name])
+    solved = save("old.ipynb", json.dumps(solved_notebook(chapter, released)))
+    (result,) = grade(solved)
+    had = re.findall(r"(?m)^check\((\w+)\)", "\n".join(result.submission.cells))
+    assert {result.marks[name].status for name in had if name in result.marks} == {"passed"}
+    assert len(processes) == 1
+
+
+def test_an_import_that_has_moved_is_followed():
+    imports = """
+from kgtutor.models.aggregators import Aggregator, project
+from kgtutor.models import logic
+from kgtutor.viz import lan as figures
+POWER = 1.5 * all([project, logic.redundancies, figures.newcomer])"""
+    assert statuses(imports, WITH_POWER)[0] == "passed"

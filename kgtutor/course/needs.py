@@ -9,6 +9,7 @@ from importlib import import_module
 
 from kgtutor.paths import PACKAGE
 
+MERGED = {"aggregators": "lan", "logic": "lan", "convkb": "kbgat", "triple_attention": "kbgat"}
 MAGIC = re.compile(r"(?m)^([ \t]*)[%!].*")
 DEFINITION = ast.FunctionDef | ast.ClassDef
 SCOPE = DEFINITION | ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -93,12 +94,20 @@ def homes() -> dict[str, list[str]]:
 
 def home_of(module: str, name: str) -> str | None:
     """Where to import from now. Of several places, the one that is clearly most like the old."""
-    if importable(module, name):
-        return module
+    for home in (module, module.replace("kgtutor.viz", "kgtutor.figures")):
+        if importable(home, name):
+            return home
     old, places = {*module.split(".")}, {x: {*x.split(".")} for x in homes().get(name, [])}
     likeness = {place: len(parts & old) / len(parts | old) for place, parts in places.items()}
     best = [each for each in likeness if likeness[each] == max(likeness.values())]
     return best[0] if len(best) == 1 else None
+
+
+def renamed(module: str, alias: ast.alias) -> ast.alias:
+    """A module that has become part of another is that other, under its old name."""
+    if module == "kgtutor.models" and alias.name in MERGED:
+        return ast.alias(MERGED[alias.name], alias.asname or alias.name)
+    return alias
 
 
 def imported(node: ast.AST) -> list[tuple[str, ast.alias]]:
@@ -120,10 +129,11 @@ def mend_imports(source: str) -> tuple[str, list[str]]:
         span, mended, moved = slice(node.lineno - 1, node.end_lineno), [], False
         indent = rows[span][0][: node.col_offset]
         alone = not indent.strip() and ";" not in rows[span][-1].partition("#")[0]
-        for module, alias in imported(node):
+        for module, written in imported(node):
+            alias = renamed(module, written)
             home = home_of(module, alias.name)
             movable = home and alone and (alias.asname or isinstance(node, ast.ImportFrom))
-            if home != module and movable:
+            if (home, alias) != (module, written) and movable:
                 moved = True
             elif home != module:
                 gone.append(f"{module}.{alias.name}")

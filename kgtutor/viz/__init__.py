@@ -1,4 +1,4 @@
-"""Figures and widgets. The general ones are here; each chapter's own have a module."""
+"""Figures and widgets. Those that illustrate one chapter are in `kgtutor.figures`."""
 
 from kgtutor.viz.charts import bars, heatmap, learning_curves, lines
 from kgtutor.viz.diagrams import draw_graph

@@ -22,10 +22,10 @@ NO_EFFECT_ON_OUTPUTS = {"__pycache__", "book", "cli", "web"}
 
 
 def library_fingerprint() -> str:
-    """Of the library's code, data and records, the solutions, and every installed version."""
+    """Of the library and its records, the solutions, the figures and every installed version."""
     digest = sha256(sys.version.encode())
     digest.update(str(sorted(f"{each.name} {each.version}" for each in distributions())).encode())
-    for root in (PACKAGE, book_folder("solutions")):
+    for root in (PACKAGE, book_folder("solutions"), book_folder("chapters") / "figures"):
         for path in sorted(root.rglob("*")):
             parts = path.relative_to(root).parts
             if path.is_file() and NO_EFFECT_ON_OUTPUTS.isdisjoint(parts):

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from kgtutor.figures.start import answers
 from matplotlib.patches import Patch
 
 from kgtutor.data import KnowledgeGraph
 from kgtutor.runs import Run
 from kgtutor.viz.charts import bars
 from kgtutor.viz.diagrams import arrow, blank, box, draw_graph
-from kgtutor.viz.start import answers
 from kgtutor.viz.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Plot, figure, plain
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from kgtutor.figures.start import answers
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from sklearn.manifold import TSNE
@@ -14,7 +15,6 @@ from torch import Tensor
 from kgtutor.data import KnowledgeGraph
 from kgtutor.viz.charts import bars, lines
 from kgtutor.viz.diagrams import arrow, blank, box, draw_graph
-from kgtutor.viz.start import answers
 from kgtutor.viz.style import (
     BLUE,
     GREEN,
