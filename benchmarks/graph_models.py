@@ -7,7 +7,9 @@ them equal in outputs and gradients.
 from itertools import cycle, islice
 
 import torch
-from kgtutor.models.convkb import ConvKB
+from kgtutor.models.families import KBGATSettings
+from kgtutor.models.fast import accelerate
+from kgtutor.models.kbgat import ConvKB
 
 import kgtutor
 from kgtutor.models import build
@@ -40,14 +42,14 @@ def paper_sacn(side):
 
 def wgcn_layers(side):
     model = paper_sacn(side)
-    graph = edges_to_dgl(model.edges, "relation") if side == "baseline" else None
+    graph = edges_to_dgl(model.encoder.edges, "relation") if side == "baseline" else None
     inputs = [torch.randn(model.num_entities, width, requires_grad=True) for width in (100, 150)]
     upstream = [torch.randn(model.num_entities, width) for width in (150, 200)]
 
     def forward_and_backward():
-        for layer, features, slope in zip(model.layers, inputs, upstream, strict=True):
+        for layer, features, slope in zip(model.encoder.layers, inputs, upstream, strict=True):
             if graph is None:
-                output = layer(features, model.edges)
+                output = layer(features, model.encoder.edges)
             else:
                 output = sacn.wgcn_layer(
                     graph, features, layer.weight, layer.alpha, layer.alpha_self
@@ -61,18 +63,17 @@ def sacn_step(side):
     model = paper_sacn(side)
     if side != "baseline":
         return stepper(model, model.stages()[0])
-    graph = edges_to_dgl(model.edges, "relation")
+    graph = edges_to_dgl(model.encoder.edges, "relation")
     return stepper(model, model.stages()[0], lambda batch: sacn.sacn_loss(model, graph, batch))
 
 
 def kbgat_encoder_step(side):
     """The whole graph is encoded; the loss is over 4,096 triples, with a negative for each end."""
     sizes = {"input_dim": 100, "dim": 200, "hops": 1, "inverse_edges": False}
-    model = model_for(
-        side, "kbgat", "fb15k-237", **sizes, encoder={"batch_size": 4096, "negatives": 1}
-    )
+    encoder = {"batch_size": 4096, "negatives": 1, "loss": "margin"}
+    model = model_for(side, "kbgat", "fb15k-237", **sizes, encoder=encoder)
     if side == "baseline":
-        graph = edges_to_dgl(model.paths.edges, "path")
+        graph = edges_to_dgl(model.edges, "path")
         model.encode = lambda: kbgat.attention_encoder(
             model.encoder, graph, model.entities, model.relations
         )
@@ -84,7 +85,8 @@ def convkb_ranking(side, batch_size=128):
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     graph = kgtutor.load("fb15k-237")
-    decoder = ConvKB(graph.num_entities, graph.num_relations, 200, 50, as_translation=False).eval()
+    settings = KBGATSettings(dim=200, filters=50, filter_start="random")
+    decoder = accelerate(ConvKB(graph.num_entities, graph.num_relations, settings)).eval()
     queries, scorer = graph.test[:16], decoder.scorer()
 
     def fast(queries=queries):
@@ -101,18 +103,15 @@ def convkb_ranking(side, batch_size=128):
 
 
 def paper_lan(side):
-    sizes = {"dim": 100, "batch_size": 1024, "neighbours": 64}
+    sizes = {"dim": 100, "batch_size": 1024, "neighbours": 64, "loss": "margin"}
     return model_for(side, "lan", "fb15k-subject-10", **sizes, negatives=1, share_negatives=False)
 
 
 def lan_step(side):
     model = paper_lan(side)
     if side == "baseline":
-        aggregator, size = model.aggregator, model.num_entities
-        aggregator.messages = lambda entities, hoods: lan.neighbourhood_block(hoods, size)
-        aggregator.forward = lambda block, query: lan.lan_aggregate(
-            aggregator, block, model.entities, query
-        )
+        model.messages = lambda hood: lan.neighbourhood_block(hood, model.num_entities)
+        model.aggregate = lambda hood, block, query: lan.lan_aggregate(model, block, query)
     return stepper(model, model.stages()[0])
 
 

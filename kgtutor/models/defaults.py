@@ -1,5 +1,6 @@
 """How defaults scale with the graph, so that 50 triples and 5 million both train sensibly."""
 
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -15,7 +16,10 @@ SHARED_NEGATIVES = 2048
 LARGE_GRAPH = 50_000  # training triples
 
 
-def defaults_for(graph: KnowledgeGraph, settings: Settings, device: torch.device) -> Defaults:
+def defaults_for(
+    graph: KnowledgeGraph, settings: Settings, device: torch.device, chosen: Collection[str]
+) -> Defaults:
+    """`chosen` names the settings that the user gave."""
     affordable = graph.num_entities <= FULL_SOFTMAX_ENTITIES[device.type]
     match settings:
         case ComposedSettings(is_network=True):
@@ -23,9 +27,9 @@ def defaults_for(graph: KnowledgeGraph, settings: Settings, device: torch.device
         case ComposedSettings():
             return for_embeddings(graph, settings, affordable) | weight_decay(settings)
         case LANSettings():
-            return for_lan(graph, settings) | weight_decay(settings)
+            return for_lan(graph, settings, chosen) | weight_decay(settings)
         case KBGATSettings():
-            return for_kbgat(graph, settings) | weight_decay(settings)
+            return for_kbgat(graph, settings, chosen) | weight_decay(settings)
     return {}
 
 
@@ -35,6 +39,11 @@ def schedule(graph: KnowledgeGraph, epochs: int) -> Defaults:
     batch_size = 32 if size < 500 else 256 if size < LARGE_GRAPH else 1024
     scale = min(3.0, max(0.2, (5000 / size) ** 0.15))
     return {"batch_size": batch_size, "epochs": max(1, round(epochs * scale))}
+
+
+def is_dense(graph: KnowledgeGraph) -> bool:
+    """Is there a fact for every fourth pair of entities? Then everyone is near everyone else."""
+    return 4 * len(graph.train) >= graph.num_entities**2
 
 
 def rank(graph: KnowledgeGraph, affordable: bool) -> int:
@@ -74,7 +83,10 @@ def for_embeddings(graph: KnowledgeGraph, settings: ComposedSettings, affordable
     if settings.has_own_negatives:
         defaults |= {"negatives": 16, "epochs": 2 * defaults["epochs"]}
         if settings.scoring_class.is_distance:
-            defaults["margin"] = margin(settings)
+            # A dense graph's translations pull against one another. Wider margins, and relations
+            # with a vector for each direction, leave room to learn which answers are common.
+            defaults["margin"] = margin(settings) * (1 + is_dense(graph))
+            defaults["reciprocal"] = is_dense(graph)
         else:
             defaults |= {"regularizer": "fro", "reg_weight": 0.003}
     elif not callable(settings.loss):
@@ -107,22 +119,30 @@ def for_network(graph: KnowledgeGraph, settings: ComposedSettings, affordable: b
     return defaults
 
 
-def for_lan(graph: KnowledgeGraph, settings: LANSettings) -> Defaults:
+def for_lan(graph: KnowledgeGraph, settings: LANSettings, chosen: Collection[str]) -> Defaults:
     return schedule(graph, epochs=40) | {
-        "margin": 0.25 * settings.dim**0.5 if settings.decoder == "transe" else 1.0,
+        "loss": "margin" if "margin" in chosen else "sampled-softmax",
+        "margin": 0.5 * settings.dim**0.5 if settings.decoder == "transe" else 1.0,
         # A batch encodes the negatives of each of its relations.
         "negatives": max(4, min(16, 2048 // graph.num_relations)),
     }
 
 
-def for_kbgat(graph: KnowledgeGraph, settings: KBGATSettings) -> Defaults:
-    encoder, decoder = (schedule(graph, epochs) for epochs in (30, 12))
+def for_kbgat(graph: KnowledgeGraph, settings: KBGATSettings, chosen: Collection[str]) -> Defaults:
+    stages = {"transe": 40, "encoder": 30, "decoder": 30 if is_dense(graph) else 12}
+    transe, encoder, decoder = (schedule(graph, epochs) for epochs in stages.values())
     # An encoder step encodes the whole graph, and a decoder step updates the whole table.
     # So the number of steps an epoch must not grow with the graph.
     encoder["batch_size"] = max(encoder["batch_size"], len(graph.train) // 8)
     decoder["batch_size"] = max(decoder["batch_size"], len(graph.train) // 500)
-    return {
-        "transe": schedule(graph, epochs=40) | {"margin": 0.5 * settings.transe_dim**0.5},
+    defaults: Defaults = {
+        "transe": transe | {"margin": 0.5 * settings.transe_dim**0.5},
         "encoder": encoder | {"margin": 0.5 * settings.dim**0.5},
         "decoder": decoder,
     }
+    for stage in ("transe", "encoder"):
+        if {"margin", f"{stage}.margin"} & {*chosen}:
+            defaults[stage]["loss"] = "margin"
+    if is_dense(graph):  # no translation fits such a graph, so ConvKB must not start as one
+        defaults["filter_start"], decoder["lr"] = "random", 0.02
+    return defaults

@@ -185,7 +185,7 @@ class LANSettings(FamilySettings):
     # What to hide from a training triple's two ends: its own edge, all that join them, or nothing
     mask: Literal["edge", "pair", "none"] = "edge"
     subtask: bool = True  # also fit the input vectors directly
-    loss: SampledLoss = "margin"
+    loss: SampledLoss = "sampled-softmax"  # to give a margin is to choose "margin", the paper's
     margin: Weight = 1.0
     negatives: Size = 16  # for each triple
     share_negatives: bool = True  # among a batch's triples of one relation; they are encoded once
@@ -229,7 +229,7 @@ class StageSettings:
     batch_size: Size = 256
     lr: Positive = 0.1  # Adagrad's for TransE, and Adam's afterwards
     negatives: Size = 16  # for each end of a triple
-    loss: SampledLoss = "margin"
+    loss: SampledLoss = "sampled-softmax"  # the paper has "margin", and "logistic" for the decoder
     margin: Weight = 4.0
 
 
@@ -256,7 +256,7 @@ class KBGATSettings(FamilySettings):
     sampler: Sampler = "filtered"  # after TransE
     transe: StageSettings = StageSettings()
     encoder: NetworkSettings = NetworkSettings(lr=0.005, negatives=8)
-    decoder: NetworkSettings = NetworkSettings(lr=0.002, loss="logistic", dropout=0.0)
+    decoder: NetworkSettings = NetworkSettings(lr=0.002, dropout=0.0)
 
     @property
     def transe_dim(self) -> int:

@@ -21,9 +21,9 @@ CPU = torch.device("cpu")
 #: Each model's name, with its class and the settings that make it that model
 PRESETS: dict[str, tuple[type[Model], dict[str, Any]]] = {
     "frequency": (Frequency, {}),
-    "transe": (Composed, {"scoring": "transe", "loss": "margin", "reciprocal": False}),
+    "transe": (Composed, {"scoring": "transe", "loss": "margin"}),
     "distmult": (Composed, {"scoring": "distmult", "loss": "logistic", "reciprocal": False}),
-    "rotate": (Composed, {"scoring": "rotate", "loss": "self-adversarial", "reciprocal": False}),
+    "rotate": (Composed, {"scoring": "rotate", "loss": "self-adversarial"}),
     "cp": (Composed, {"scoring": "cp"}),
     "complex": (Composed, {"scoring": "complex"}),
     "rescal": (Composed, {"scoring": "rescal"}),
@@ -67,7 +67,8 @@ def resolve_settings(
     settings = model_class.Settings()
     for _ in range(2):  # one default may depend on another
         settings = updated(updated(settings, fixed), choices)
-        found = defaults_for(graph, settings, device) | model_class.defaults(graph, settings)
+        found = defaults_for(graph, settings, device, flatten(choices))
+        found |= model_class.defaults(graph, settings)
         settings = updated(model_class.Settings(), found)
     return updated(updated(settings, fixed), choices)
 
