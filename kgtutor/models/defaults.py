@@ -123,8 +123,8 @@ def for_lan(graph: KnowledgeGraph, settings: LANSettings, chosen: Collection[str
     return schedule(graph, epochs=40) | {
         "loss": "margin" if "margin" in chosen else "sampled-softmax",
         "margin": 0.5 * settings.dim**0.5 if settings.decoder == "transe" else 1.0,
-        # A batch encodes the negatives of each of its relations.
-        "negatives": max(4, min(16, 2048 // graph.num_relations)),
+        # A batch encodes the negatives of each of its relations, each with all its neighbours.
+        "negatives": 4 if is_dense(graph) else max(4, min(16, 2048 // graph.num_relations)),
     }
 
 

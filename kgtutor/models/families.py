@@ -235,7 +235,7 @@ class StageSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkSettings(StageSettings):
-    dropout: Share = 0.3
+    dropout: Share = 0.1
     halve_lr_every: Size | None = None  # epochs
 
 
@@ -255,8 +255,8 @@ class KBGATSettings(FamilySettings):
     filter_start: Literal["translation", "random"] = "translation"
     sampler: Sampler = "filtered"  # after TransE
     transe: StageSettings = StageSettings()
-    encoder: NetworkSettings = NetworkSettings(lr=0.005, negatives=8)
-    decoder: NetworkSettings = NetworkSettings(lr=0.002, dropout=0.0)
+    encoder: NetworkSettings = NetworkSettings(lr=0.005)
+    decoder: NetworkSettings = NetworkSettings(lr=0.0005, dropout=0.0)
 
     @property
     def transe_dim(self) -> int:
