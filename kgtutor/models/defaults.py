@@ -145,4 +145,5 @@ def for_kbgat(graph: KnowledgeGraph, settings: KBGATSettings, chosen: Collection
             defaults[stage]["loss"] = "margin"
     if is_dense(graph):  # no translation fits such a graph, so ConvKB must not start as one
         defaults["filter_start"], decoder["lr"] = "random", 0.02
+        defaults["transe"] |= {"loss": "margin", "margin": settings.transe_dim**0.5}
     return defaults
