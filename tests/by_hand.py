@@ -21,8 +21,10 @@ INVERSES = [(t, r + R, h) for h, r, t in FACTS]
 BOTH = FACTS + INVERSES
 ASKED = sorted({(e, r) for e, r, _ in BOTH})
 EVERY_QUERY = list(product(range(N), range(2 * R)))
-# Entities 7 and 8 are unseen. The fact that joins them is of no use, so 8 has no neighbour.
-NEW_FACTS = [(7, 0, 1), (7, 0, 4), (3, 2, 7), (7, 1, 8)]
+NEW_FACTS = [  # entities 7, 8 and 9 are unseen, and only 8 has seen neighbours
+    *((8, 0, 1), (8, 0, 4), (3, 2, 8)),
+    *((8, 0, 1), (8, 1, 7), (0, 2, 5)),  # of no use: a repeat, two unseen ends, two seen ends
+]
 ATTRIBUTES = [(0, 0, 0), (1, 0, 1), (5, 0, 0), (5, 1, 2)]  # (entity, type, value)
 
 
@@ -383,7 +385,7 @@ def convkb(w, queries, rate=0.0):
 def neighbours(entity):
     if entity < N:
         return [(r, t) for e, r, t in BOTH if e == entity]
-    facts = NEW_FACTS + [(t, r + R, h) for h, r, t in NEW_FACTS]
+    facts = {*NEW_FACTS, *((t, r + R, h) for h, r, t in NEW_FACTS)}
     return [(r, t) for e, r, t in facts if e == entity and t < N]
 
 

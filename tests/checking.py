@@ -107,13 +107,13 @@ def observe(monkeypatch, owner, name):
     return results
 
 
-def lan_loss(model, monkeypatch):
-    """LAN's loss on every fact, with the queries and the negatives that it drew."""
+def lan_loss(model, monkeypatch, facts=FACTS):
+    """LAN's loss on the facts, with the queries and the negatives that it drew."""
     queries = observe(monkeypatch, model, "one_query_each")
     draws = observe(monkeypatch, lan, "uniform_answers")
-    loss = whole_loss(model)
+    loss = model.train().stages()[0].loss(torch.tensor(facts))
     asked, wrong = list(map(tuple, queries[0].tolist())), draws[0].tolist()
-    assert sorted((e, q, t) if q < R else (t, q - R, e) for e, q, t in asked) == sorted(FACTS)
+    assert sorted((e, q, t) if q < R else (t, q - R, e) for e, q, t in asked) == sorted(facts)
     sides = {"tail" if q < R else "head" for _, q, _ in asked}
     assert sides == ({"head", "tail"} if model.graph.side == "both" else {model.graph.side})
     if model.settings.share_negatives:

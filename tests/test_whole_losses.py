@@ -16,13 +16,14 @@ from checking import (
     kbgat_edges,
     lan_loss,
     observe,
+    tiny_graph,
     tiny_model,
     weights_of,
     whole_loss,
 )
-from toys import FORMS
+from toys import FORMS, numbered_graph, random_triples
 
-from kgtutor.models import losses, samplers
+from kgtutor.models import build, losses, samplers
 
 
 @pytest.fixture(params=FORMS)
@@ -47,7 +48,7 @@ def moved_by_decay(model, stage=0):
 
 MARGIN = {"loss": "margin", "margin": 1.5}, hand.margin(1.5)
 SOFTMAX = {"loss": "sampled-softmax"}, hand.sampled_softmax
-WITH_UNSEEN = EVERY_QUERY + [(e, q) for e in (N, N + 1) for q in range(2 * R)]
+WITH_UNSEEN = EVERY_QUERY + [(e, q) for e in range(N, N + 3) for q in range(2 * R)]
 
 
 @cases(
@@ -55,7 +56,7 @@ WITH_UNSEEN = EVERY_QUERY + [(e, q) for e in (N, N + 1) for q in range(2 * R)]
     default=({}, MARGIN, {}),
     paper=({"logic": "paper", "mask": "none"}, MARGIN, {"share_negatives": False, "side": "tail"}),
     pair=({"mask": "pair", "subtask": False}, SOFTMAX, {"side": "head"}),
-    logic=({"aggregator": "logic", "decoder": "complex"}, SOFTMAX, {}),
+    logic=({"aggregator": "logic", "logic": "paper", "decoder": "complex"}, SOFTMAX, {}),
     query=({"aggregator": "query-attention", "decoder": "analogy"}, MARGIN, {}),
     no_query=({"aggregator": "global-attention"}, SOFTMAX, {"share_negatives": False}),
     mean=(
@@ -72,10 +73,16 @@ def test_lan(form, method, loss, more, monkeypatch):
     check_scores(model, lambda w, q: hand.LAN(w, **method).scores(q), queries=WITH_UNSEEN)
 
 
+def test_lan_with_fewer_triples_than_relations(form, monkeypatch):
+    model = tiny_model("lan", side="tail", negatives=2, **MARGIN[0], **form)
+    found, asked, wrong = lan_loss(model, monkeypatch, FACTS[2:7])
+    check_loss(model, found, lambda w: hand.LAN(w).loss(asked, wrong, MARGIN[1]))
+
+
 def lists_of(model):
     """The neighbours that the model keeps, in its order."""
     explain, lists = model.eval().scorer(torch.tensor(NEW_FACTS)).explain, []
-    for entity in range(N + 2):
+    for entity in range(N + 3):
         columns = explain(entity, 0)
         lists.append(
             list(zip(*(columns[k].tolist() for k in ("relation", "neighbour")), strict=True))
@@ -108,7 +115,7 @@ def test_lan_where_the_order_of_neighbours_matters(form, aggregator, cap, monkey
 def test_lan_explains_with_the_weights_that_it_uses(form):
     model = tiny_model("lan", **form).eval()
     formula, explain = hand.LAN(weights_of(model)), model.scorer(torch.tensor(NEW_FACTS)).explain
-    for entity, query in [(0, 1), (2, 6), (N, 2)]:
+    for entity, query in [(0, 1), (2, 6), (N + 1, 2)]:
         found = {name: column.tolist() for name, column in explain(entity, query).items()}
         hood = list(zip(found["relation"], found["neighbour"], strict=True))
         assert found["weight"] == pytest.approx(formula.weights(entity, query, hood))
@@ -167,6 +174,29 @@ def test_sacn(form, settings, encoder, loss):
     check_network(model, partial(hand.wgcn, **encoder), hand.conv_transe, loss[1])
 
 
+@pytest.mark.parametrize(("kind", "learned"), [("learned", R + 1), ("equal", 2), ("ones", 0)])
+def test_which_of_sacn_s_edge_weights_are_learned(kind, learned):
+    layer = tiny_model("sacn", relation_weights=kind).encoder.layers[0]
+    weights = layer.alpha, layer.alpha_self
+    assert sum(each.numel() for each in weights if each.requires_grad) == learned
+    assert all(each.requires_grad or (each == 1).all() for each in weights)
+
+
+def test_sacn_s_shuffled_graph_is_the_same_graph_with_other_names():
+    def relations_of_each(graph):
+        edges = tiny_model("sacn", graph=graph).encoder.edges
+        return [sorted(edges.relation[edges.receiver == node].tolist()) for node in range(N)]
+
+    full, shuffled = map(relations_of_each, ("full", "shuffled"))
+    assert full != shuffled and sorted(full) == sorted(shuffled)
+
+
+def test_a_row_of_labels_holds_all_of_a_hub_s_answers():
+    hub = numbered_graph(torch.tensor([(0, 0, tail) for tail in range(1, 41)]), 41, 1)
+    (batch,) = build("sacn", hub, dim=4, loss="bce", batch_size=100).stages()[0].batches()
+    assert batch.row.bincount().max() == 40
+
+
 def compgcn(composition, layers, scoring, decoder, **more):
     settings = {"composition": composition, "layers": layers}
     encoder = partial(hand.compgcn, **settings)
@@ -195,7 +225,12 @@ def test_network_baselines(form, name, settings, encoder, decoder):
     [
         *((scoring, "dura", True) for scoring in ("cp", "complex", "rescal")),
         *(("complex", name, False) for name in hand.REGULARIZERS),
-        *(("cp", "n3", False), ("rescal", "fro", False), ("rescal", "basic-dura", False)),
+        *(
+            ("cp", "n3", False),
+            ("cp", "basic-dura", False),
+            ("rescal", "fro", False),
+            ("rescal", "basic-dura", False),
+        ),
     ],
 )
 def test_dura(form, scoring, regularizer, weighted):
@@ -234,7 +269,9 @@ def test_a_shared_sample_stands_for_every_entity(form, loss, monkeypatch):
     model = tiny_model("complex", loss=loss, negatives=3, smoothing=0.1, **form)
     draws = observe(monkeypatch, model, "draw_rivals")
     found, sample = whole_loss(model), draws[0].tolist()
-    assert len(sample) == 3
+    (batch,) = model.batches()
+    later = torch.stack([model.draw_rivals(batch, False) for _ in range(30)])
+    assert len(sample) == 3 and later.unique().tolist() == list(range(N))
 
     def formula(w):
         rows = hand.embeddings(w, hand.ASKED, "complex") - np.log(N) * (loss == "bce")
@@ -249,6 +286,31 @@ def test_a_shared_sample_stands_for_every_entity(form, loss, monkeypatch):
         ])  # fmt: skip
 
     check_loss(model, found, formula)
+
+
+def test_a_distance_against_all_entities(form):
+    model = tiny_model("complex", scoring="transe", loss="softmax", smoothing=0.0, **form)
+    scores = partial(hand.embeddings, scoring="transe")
+    check_loss(model, whole_loss(model), lambda w: hand.cross_entropy(partial(scores, w)))
+
+
+@cases(
+    ("name", "settings"),
+    blocks_of_queries=("complex", {"batch_size": 400}),
+    few_rows_on_the_sphere=("transe", {"batch_size": 2, "negatives": 2}),
+    few_rows_but_all_decay=("complex", {"batch_size": 2, "negatives": 2, "regularizer": "l2"}),
+)
+def test_a_step_on_a_larger_graph_is_the_plain_form_s(name, settings, monkeypatch):
+    graph, results = numbered_graph(random_triples(200, 200, 2), 200, 2), []
+    for form in "plain", "cpu":
+        torch.manual_seed(0)
+        model = build(name, graph, dim=4, **settings, **in_blocks(form, monkeypatch)).double()
+        (stage,) = model.stages()
+        with torch.sparse.check_sparse_tensor_invariants(False):
+            (loss := stage.loss(next(iter(stage.batches())))).backward()
+            stage.optimizer().step()
+        results.append((loss, model.state_dict()))
+    torch.testing.assert_close(*results)
 
 
 ADVERSARIAL = {"loss": "self-adversarial", "temperature": 0.5}
@@ -371,3 +433,46 @@ def test_each_stage_trains_its_own_weights(form):
     assert moved_by_decay(model, 0) == set()
     assert moved_by_decay(model, 1) == {x for x in names if not x.startswith(("transe", "decoder"))}
     assert moved_by_decay(model, 2) == {x for x in names if x.startswith("decoder")}
+
+
+@torch.no_grad()
+def test_kbgat_s_layers_start_by_keeping_what_transe_learned():
+    model = build("kbgat", tiny_graph(), dim=16, filter_start="translation")
+    assert torch.equal(model.encoder.restored(model.entities), model.entities)
+    assert torch.equal(model.encode()[1], model.relations)
+    w = weights_of(model)
+    transe = hand.embeddings(w, EVERY_QUERY, "transe", prefix="decoder.")
+    np.testing.assert_allclose(hand.convkb(w, EVERY_QUERY) - w["decoder.offset"], transe, rtol=0.2)
+
+
+def test_kbgat_caps_its_auxiliary_edges():
+    capped, whole = (tiny_model("kbgat", max_paths=cap).edges for cap in (1, None))
+    most = [edges.receiver[edges.hops == 2].bincount().max() for edges in (capped, whole)]
+    assert most[0] == 1 < most[1]
+
+
+def test_each_stage_has_its_own_schedule(form):
+    model = kbgat(
+        transe={"epochs": 2, "batch_size": 11, "lr": 0.3},
+        encoder={"epochs": 3, "batch_size": 6, "lr": 0.2, "halve_lr_every": 2},
+        decoder={"epochs": 4, "batch_size": 4, "lr": 0.1, "halve_lr_every": None},
+        **form,
+    )
+    stages = model.stages()
+    found = [(x.epochs, len(list(x.batches())), x.optimizer().defaults["lr"]) for x in stages]
+    assert found == [(2, 1, 0.3), (3, 2, 0.2), (4, 3, 0.1)]
+    assert [stages[1].lr_factor(done) for done in range(5)] == [1, 1, 0.5, 0.5, 0.25]
+    assert stages[2].lr_factor(100) == 1
+
+
+# Optimisers
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("lan", "Adam"), ("sacn", "Adam"), ("kbgat", "Adam"), ("cp", "Adagrad")]
+)
+def test_the_optimiser_is_the_paper_s(form, name, kind):
+    model = tiny_model(name, lr=0.123, regularizer="l2", reg_weight=0.25, **form)
+    optimizer = model.stages()[-1].optimizer()
+    group = optimizer.param_groups[-1]
+    assert (type(optimizer).__name__, group["lr"], group["weight_decay"]) == (kind, 0.123, 0.25)
