@@ -10,6 +10,7 @@ import kgtutor
 from kgtutor.course.doctor import take_steps
 from kgtutor.models import build
 from kgtutor.recipes import load_recipe, recipe_names
+from kgtutor.recipes.running import plan
 from kgtutor.training import choose_device
 
 
@@ -20,7 +21,7 @@ def main(prefixes):
         except kgtutor.KgtutorError as error:
             print(f"{recipe.name}: {error}")
             continue
-        for trial, *_ in recipe.searches():
+        for trial, *_ in plan(recipe, graph):
             model = build(trial.model, graph, **trial.settings).to(choose_device(None))
             started = time.perf_counter()
             steps, seconds = take_steps(model), time.perf_counter() - started

@@ -5,7 +5,6 @@ import pytest
 
 import kgtutor
 from kgtutor import KgtutorError, recipes
-from kgtutor.models.presets import resolve_settings
 from kgtutor.recipes import record, running
 
 RECIPE = """
@@ -96,17 +95,51 @@ def test_a_faulty_recipe_gets_a_message(file, text):
 
 @pytest.mark.parametrize("name", recipes.recipe_names())
 def test_the_catalogue_is_valid_and_its_records_are_current(small, name):
-    recipe = recipes.load_recipe(name)
-    trials = [trial for search in recipe.searches() for trial in search]
-    leaks = [
-        trial.settings.pop("sampler")
-        for trial in trials
-        if trial.settings.get("sampler") == "leaky"
-    ]
-    assert bool(leaks) == ("leak" in name)
-    for trial in trials:
-        resolve_settings(trial.model, small, trial.settings)
+    trials = [each for search in running.plan(recipes.load_recipe(name), small) for each in search]
+    assert any(each.settings.get("sampler") == "leaky" for each in trials) == ("leak" in name)
     assert bool(recipes.load_record(name)) == (record.RECORDS / f"{name}.json").exists()
+
+
+@pytest.mark.parametrize("name", [x for x in recipes.recipe_names() if x.startswith("paper-")])
+def test_a_paper_s_recipe_leaves_neither_precision_nor_loss_to_the_defaults(small, name):
+    kbgat = {"transe.loss": "margin", "encoder.loss": "margin", "decoder.loss": "logistic"}
+    losses = {"lan": {"loss": "margin"}, "kbgat": kbgat}
+    margins = {"lan": {"margin"}, "kbgat": {"transe.margin", "encoder.margin"}}
+    for (trial,) in running.plan(recipes.load_recipe(name), small):
+        pinned = {"precision": "float32", **losses.get(trial.model, {})}
+        assert pinned.items() <= trial.settings.items()
+        assert margins.get(trial.model, set()) <= trial.settings.keys()
+
+
+def test_recipes_that_share_a_file_keep_their_own_settings():
+    wn18rr, umls = (recipes.load_recipe(f"paper-kbgat-{each}") for each in ("wn18rr", "umls"))
+    assert (wn18rr.dataset, umls.dataset) == ("wn18rr", "umls")
+    assert [each.settings["encoder"]["margin"] for each in (wn18rr, umls)] == [5, 1]
+    assert wn18rr.settings["encoder"]["lr"] == umls.settings["encoder"]["lr"]
+    assert sum(name.startswith("paper-lan-") for name in recipes.recipe_names()) == 19
+
+
+def test_a_setting_goes_to_the_runs_that_use_it(file, small):
+    head = 'description = ""\ndataset = "world"\nmodel = "complex"\nvariants.a.margin = 3\n'
+    file.write_text(f'{head}grid.loss = ["margin", "softmax"]')
+    plan = running.plan(recipes.load_recipe(file), small)
+    assert [trial.settings.get("margin") for (trial,) in plan] == [3, None]
+    file.write_text(f'{head}variants.b.loss = "margin"')
+    with pytest.raises(KgtutorError, match="a would not use 'margin'"):
+        running.plan(recipes.load_recipe(file), small)
+
+
+def test_a_record_shows_the_doubts_of_its_results_and_not_those_of_the_losers():
+    def trial(dim, caveat, **test):
+        measured = {"valid": {"mrr": 0.1}, "parameters": 1, "seconds": 1, "caveat": caveat}
+        return {"variant": "cp", "point": {"dim": dim}, "seed": 0, **measured, **test}
+
+    tested = {"test": {"mrr": 0.1}}
+    trials = [trial(4, "LOST."), trial(4, None, **tested)]
+    trials += [trial(8, "COLLAPSED.", **tested), trial(8, None, **tested)]
+    recipe = recipes.Recipe(name="x", description="", dataset="d", model="cp", grid={"dim": [4, 8]})
+    made = recipes.Record(recipe, {"trials": trials, "hardware": {"processor": "any"}})
+    assert made.caveat == "cp, dim=8 (1 of 2 seeds): COLLAPSED." and made.caveat in repr(made)
 
 
 def test_the_results_page_is_current():

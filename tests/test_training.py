@@ -163,7 +163,7 @@ def test_resuming_something_else_is_refused(small, tmp_path, name, change, messa
         ("complex", {"dim": 2.5}, "whole number"),
         ("complex", {"lr": "nan"}, "above 0"),
         ("complex", {"seed": "one"}, "seed"),
-        ("complex", {"regularizer": "l7"}, "one of none, fro"),
+        ("complex", {"regularizer": "l7"}, "one of none, l2, fro"),
         ("complex", {"device": "cuda:99"}, "not available"),
         ("complex", {"lr": 1e30}, "diverged"),
         ("complex", {"dim": 10**12}, "does not fit in memory"),

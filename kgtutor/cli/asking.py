@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-import kgtutor
 from kgtutor.cli.common import (
+    Changes,
     Columns,
     Csv,
     Device,
@@ -15,9 +15,11 @@ from kgtutor.cli.common import (
     Json,
     Output,
     Overwrite,
+    OwnModel,
     RunFolder,
     Sheet,
     Top,
+    open_run,
     say,
 )
 from kgtutor.errors import KgtutorError
@@ -42,6 +44,8 @@ def predict(
     columns: Columns = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    model: OwnModel = None,
+    changes: Changes = None,
     device: Device = None,
     as_json: Json = False,
     csv: Csv = None,
@@ -55,7 +59,7 @@ def predict(
         raise KgtutorError("Give --relation and either --head or --tail, or else --queries FILE.")
     from kgtutor.data.reading import read_queries
 
-    run = kgtutor.load_run(folder, device=device)
+    run = open_run(folder, model, changes, device)
     options: dict[str, Any] = {"top": top, "known": "hide" if hide_known else "mark"}
     if facts:
         options["facts"] = read(facts, columns, encoding, sheet).facts
@@ -76,6 +80,8 @@ def score(
     columns: Columns = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    model: OwnModel = None,
+    changes: Changes = None,
     device: Device = None,
     as_json: Json = False,
     csv: Csv = None,
@@ -83,7 +89,7 @@ def score(
 ) -> None:
     """Score each triple in FILE. Scores compare best within one query."""
     output = Output(as_json, csv, overwrite)
-    run = kgtutor.load_run(folder, device=device)
+    run = open_run(folder, model, changes, device)
     output.show(run.score(read(triples, columns, encoding, sheet).rows))
 
 
@@ -92,6 +98,8 @@ def nearest(
     folder: RunFolder,
     entity: Annotated[str, Argument(help="An entity's name.")],
     top: Top = 10,
+    model: OwnModel = None,
+    changes: Changes = None,
     device: Device = None,
     as_json: Json = False,
     csv: Csv = None,
@@ -99,19 +107,23 @@ def nearest(
 ) -> None:
     """List the entities whose vectors are most like this one's."""
     output = Output(as_json, csv, overwrite)
-    output.show(kgtutor.load_run(folder, device=device).nearest(entity, top))
+    output.show(open_run(folder, model, changes, device).nearest(entity, top))
 
 
 @commands.command()
 def export(
     folder: RunFolder,
     csv: Annotated[Path, Option("--csv", "--out", metavar="FILE", help="Where; - prints it.")],
+    relations: Annotated[bool, Option("--relations", help="Relations, not entities.")] = False,
     overwrite: Overwrite = False,
+    model: OwnModel = None,
+    changes: Changes = None,
     device: Device = None,
 ) -> None:
-    """Write each entity's name and vector as CSV."""
+    """Write each entity's or relation's name and vector as CSV."""
     output = Output(False, csv, overwrite)
-    output.show(kgtutor.load_run(folder, device=device).embeddings().reset_index())
+    run = open_run(folder, model, changes, device)
+    output.show((run.relation_embeddings() if relations else run.embeddings()).reset_index())
 
 
 def read(path: Path, columns: str | None, encoding: str | None, sheet: str | None) -> Any:

@@ -3,11 +3,13 @@
 import json
 import sys
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import kgtutor
 from kgtutor.errors import KgtutorError
 from kgtutor.paths import write_atomically
 
@@ -16,6 +18,13 @@ if TYPE_CHECKING:
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A saved run's folder.")]
 Device = Annotated[str | None, Option(help="cpu or cuda; by default cuda if there is one.")]
+OwnModel = Annotated[
+    str | None, Option("--model", metavar="MODULE:CLASS", help="The run's model, if it is yours.")
+]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting, or KEY=MODULE:NAME for your own code."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Csv = Annotated[Path | None, Option("--csv", metavar="FILE", help="Write CSV; - prints it.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")]
@@ -41,6 +50,32 @@ def report(as_json: bool, data: Any, text: Any) -> None:
     print(json.dumps(data, indent=1) if as_json else text)
 
 
+def settings_from(changes: list[str] | None, epochs: int | None = None) -> dict[str, Any]:
+    settings: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
+    takers = kgtutor.train, kgtutor.compare, kgtutor.load_run
+    for change in changes or []:
+        key, equals, value = (part.strip() for part in change.partition("="))
+        if not equals:
+            raise KgtutorError(f"--set needs KEY=VALUE, such as dim=128, not {change!r}.")
+        if any(key in signature(each).parameters for each in takers):
+            raise KgtutorError(f"{key!r} is not one of the model's settings; see --help.")
+        settings[key] = value
+    return settings
+
+
+def open_run(
+    folder: Path, model: str | None, changes: list[str] | None, device: str | None
+) -> "kgtutor.Run":
+    return kgtutor.load_run(folder, model, device, **settings_from(changes))
+
+
+def require_writable(path: Path | None, overwrite: bool) -> None:
+    if path and path.is_dir():
+        raise KgtutorError(f"{path} is a folder; give a file's name.")
+    if path and path.exists() and not overwrite:
+        raise KgtutorError(f"{path} exists; choose another name, or add --overwrite.")
+
+
 @dataclass(frozen=True)
 class Output:
     """Where a table goes. Made before the work, so that a mistake here costs no time."""
@@ -56,10 +91,7 @@ class Output:
             raise KgtutorError("Choose --json or --csv, not both.")
         if self.csv.name.startswith("--"):
             raise KgtutorError("--csv needs a file's name after it, or - to print the CSV.")
-        if self.csv.is_dir():
-            raise KgtutorError(f"{self.csv} is a folder; give a file's name.")
-        if self.csv.exists() and not self.overwrite:
-            raise KgtutorError(f"{self.csv} exists; choose another name, or add --overwrite.")
+        require_writable(self.csv, self.overwrite)
 
     @property
     def is_text(self) -> bool:
@@ -71,7 +103,8 @@ class Output:
             text = table.to_string(index=False) if len(table) else "Nothing to list."
             return print("\n".join(filter(None, [text, caveat])))
         if self.csv is None:
-            report(True, table[json_columns or table.columns].to_dict("records"), None)
+            rows = table[json_columns or table.columns].astype(object)
+            report(True, rows.where(rows.notna(), None).to_dict("records"), None)  # JSON has no NaN
         elif str(self.csv) == "-":
             sys.stdout.buffer.write(table.to_csv(index=False).encode())
         else:

@@ -1,6 +1,5 @@
 """Commands that read a graph, train on it and judge the result."""
 
-from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ from typer import Argument, Option
 
 import kgtutor
 from kgtutor.cli.common import (
+    Changes,
     Columns,
     Csv,
     Device,
@@ -16,9 +16,13 @@ from kgtutor.cli.common import (
     Json,
     Output,
     Overwrite,
+    OwnModel,
     RunFolder,
     Sheet,
+    open_run,
     report,
+    require_writable,
+    settings_from,
 )
 from kgtutor.errors import KgtutorError
 
@@ -28,6 +32,7 @@ Data = Annotated[
     str,
     Argument(help="A file, a folder of train, valid and test files, 'world', or a benchmark."),
 ]
+Epochs = Annotated[int | None, Option(help="For every stage.")]
 
 
 @commands.command()
@@ -47,15 +52,15 @@ def info(
 def train(
     data: Data,
     out: Annotated[Path, Option(metavar="RUN", help="The folder for checkpoints and the result.")],
-    model: Annotated[str, Option(help="A model's name.")] = "complex-dura",
+    model: Annotated[str, Option(help="A model's name, or MODULE:CLASS.")] = "complex-dura",
     seed: Annotated[int | None, Option(help="0 by default.")] = None,
-    epochs: Annotated[int | None, Option(help="For every stage.")] = None,
+    epochs: Epochs = None,
     device: Device = None,
-    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in RUN.")] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from RUN; if it has finished, to more --epochs.")
+    ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in RUN.")] = False,
-    changes: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting; repeatable.")
-    ] = None,
+    changes: Changes = None,
     all_facts: Annotated[
         bool, Option("--all-facts", help="Hold nothing out, once the settings are chosen.")
     ] = False,
@@ -64,14 +69,7 @@ def train(
     sheet: Sheet = None,
 ) -> None:
     """Train a model and save it."""
-    settings: dict[str, Any] = {} if epochs is None else {"epochs": epochs}
-    for change in changes or []:
-        key, equals, value = (part.strip() for part in change.partition("="))
-        if not equals:
-            raise KgtutorError(f"--set needs KEY=VALUE, such as dim=128, not {change!r}.")
-        if key in signature(kgtutor.train).parameters:
-            raise KgtutorError(f"{key!r} is not one of the model's settings; see train --help.")
-        settings[key] = value
+    settings = settings_from(changes, epochs)
     graph = kgtutor.load(data, columns=columns, encoding=encoding, sheet=sheet)
     print(graph, flush=True)
     if all_facts:
@@ -96,11 +94,13 @@ def evaluate(
     split: Annotated[str, Option(help="test, valid or train.")] = "test",
     ties: Annotated[str, Option(help="expected, best or worst.")] = "expected",
     by: Annotated[str | None, Option(help="Break down by relation, side or degree.")] = None,
+    model: OwnModel = None,
+    changes: Changes = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Print filtered ranking metrics, beside the frequency baseline's."""
-    result = kgtutor.load_run(folder, device=device).evaluate(split, ties=ties)  # type: ignore[arg-type]
+    result = open_run(folder, model, changes, device).evaluate(split, ties=ties)  # type: ignore[arg-type]
     data: dict[str, Any] = {**result, "protocol": result.protocol}
     data["baseline"] = dict(result.baseline or result)
     data["caveat"] = result.caveat
@@ -115,6 +115,8 @@ def evaluate(
 def classify(
     folder: RunFolder,
     split: Annotated[str, Option(help="test or valid.")] = "test",
+    model: OwnModel = None,
+    changes: Changes = None,
     device: Device = None,
     as_json: Json = False,
     csv: Csv = None,
@@ -122,13 +124,54 @@ def classify(
 ) -> None:
     """Tell true triples from false, and print the accuracy. --csv lists each verdict."""
     output = Output(as_json, csv, overwrite)
-    run = kgtutor.load_run(folder, device=device)
+    run = open_run(folder, model, changes, device)
     result = run.classify(split)  # type: ignore[arg-type]
     if csv is not None:
         output.show(result.triples)
     if str(csv) != "-":
         data = {"accuracy": result.accuracy, "protocol": result.protocol, "caveat": run.caveat}
         report(as_json, data, result)
+
+
+@commands.command()
+def compare(
+    data: Data,
+    models: Annotated[list[str], Option("--model", help="A name or MODULE:CLASS; repeatable.")],
+    seeds: Annotated[int, Option(metavar="N", help="How many runs of each model.")] = 3,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Keep the runs, and resume.")] = None,
+    split: Annotated[str, Option(help="test or valid.")] = "test",
+    epochs: Epochs = None,
+    changes: Changes = None,
+    latex: Annotated[Path | None, Option(metavar="FILE", help="Write a LaTeX table.")] = None,
+    curves: Annotated[Path | None, Option(metavar="FILE", help="Draw learning curves.")] = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    device: Device = None,
+    as_json: Json = False,
+    csv: Csv = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train several models over several seeds, and give each one's MRR with a 95% interval."""
+    output, settings = Output(as_json, csv, overwrite), settings_from(changes, epochs)
+    for path in (latex, curves):
+        require_writable(path, overwrite)
+    if curves and curves.suffix not in (".pdf", ".png", ".svg"):
+        raise KgtutorError("The file for --curves must end in .pdf, .png or .svg.")
+    graph = kgtutor.load(data, columns=columns, encoding=encoding, sheet=sheet)
+    options = {"seeds": seeds, "split": split, "device": device, "out": out}
+    table = kgtutor.compare(models, graph, **options, **settings)  # type: ignore[arg-type]
+    if output.is_text:
+        print(repr(table))
+    else:
+        output.show(table.reset_index(), ["model", "mrr", "low", "high"])
+    if latex:
+        table.to_latex(latex)
+    if curves:
+        from kgtutor.viz import learning_curves
+
+        curves.parent.mkdir(parents=True, exist_ok=True)
+        learning_curves(table).savefig(curves, dpi=200)
 
 
 @commands.command()
@@ -146,12 +189,13 @@ def reproduce(
 
     if recipe is None:
         rows = recipes.catalogue()
-        return report(
-            as_json, rows, Table(rows).round(3).astype(object).fillna("").to_string(index=False)
-        )
+        table = Table(rows).drop(columns="caveat").round(3).astype(object).fillna("")
+        caveats = [f"{row['recipe']}, {row['caveat']}" for row in rows if row["caveat"]]
+        return report(as_json, rows, "\n".join([table.to_string(index=False), *caveats]))
     fresh = recipes.reproduce(recipe, out, device)
-    comparison = recipes.against_record(fresh)
-    text = f"{comparison.round(3).to_string()}\n{fresh.caveat or ''}".strip()
-    report(as_json, comparison.reset_index().to_dict("records"), text)
+    table = recipes.against_record(fresh)
+    if not as_json:
+        table = fresh.legible(table).round(3).dropna(axis=1, how="all")
+    Output(as_json, None, False).show(table.reset_index().with_caveat(fresh.caveat))
     if record:
         fresh.save(RECORDS)

@@ -8,6 +8,7 @@ from kgtutor.recipes.record import Record
 DURA = "Zhang et al. 2020, main table"
 SACN = "Shang et al. 2019, Table 3"
 RP = "Chen et al. 2021, with N3 and relation prediction"
+CODEX = "Safavi and Koutra 2020"
 SUN = "Sun et al. 2020, with the leak removed"
 LEAKED = "Nathani et al. 2019, with the leak"
 
@@ -29,6 +30,8 @@ PUBLISHED = {
     ("yago3-10", "complex-dura"): (0.584, DURA),
     ("yago3-10", "rescal-dura"): (0.579, DURA),
     ("codex-s", "complex-dura"): (0.473, RP),
+    ("codex-s", "conve"): (0.444, CODEX),
+    ("codex-s", "tucker"): (0.444, CODEX),
     ("kinship", "complex-dura"): (0.916, f"{RP}; its split may differ"),
     ("kinship", "kbgat (leak)"): (0.904, LEAKED),
     ("umls", "complex-dura"): (0.971, RP),
@@ -47,4 +50,5 @@ def beside_published(*records: Record) -> Table:
             rows[record.recipe.dataset, variant + leak] = ours, published, source
     index = pd.MultiIndex.from_tuples(list(rows), names=["data set", "variant"])
     table = Table(list(rows.values()), index, ["ours", "published", "source"])
-    return table.astype({"published": float})
+    caveats = " ".join(filter(None, (record.caveat for record in records)))
+    return table.astype({"published": float}).with_caveat(caveats or None)

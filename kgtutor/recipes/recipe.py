@@ -2,7 +2,9 @@
 
 import tomllib
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
@@ -30,10 +32,10 @@ class Recipe:
     name: str  #: The file's name, without .toml
     description: str  #: What the experiment is for
     dataset: str  #: The graph, as `kgtutor.load` takes it
-    model: str  #: The model's name, unless a variant gives its own
+    model: str  #: A model's name or "module:Class", unless a variant gives its own
     task: Literal["ranking", "classification"] = "ranking"  #: How the runs are judged
     seeds: list[int] = field(default_factory=lambda: [0])  #: Each result is a mean over these
-    settings: dict[str, Any] = field(default_factory=dict)  #: Those that every run shares
+    settings: dict[str, Any] = field(default_factory=dict)  #: For every run that uses them
     #: Label -> further settings; "model" picks another model, and "tune" its own search
     variants: dict[str, dict[str, Any]] = field(default_factory=dict)
     grid: dict[str, list[Any]] = field(default_factory=dict)  #: Every combination is reported
@@ -68,15 +70,32 @@ def combinations(grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
 
 
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    tables = [key for key in changes if isinstance(base.get(key), dict)]
+    return base | changes | {key: merged(base[key], changes[key]) for key in tables}
+
+
+@cache
+def definitions() -> dict[str, dict[str, Any]]:
+    """The catalogue by name. A file's `recipes` table names several, each by what it changes."""
+    found = {}
+    for path in CATALOG.glob("*.toml"):
+        shared = tomllib.loads(path.read_text("utf-8"))
+        for name, changes in shared.pop("recipes", {path.stem: {}}).items():
+            found[name] = merged(shared, changes)
+    return found
+
+
 def recipe_names() -> list[str]:
     """The names of the recipes in the catalogue."""
-    return sorted(path.stem for path in CATALOG.glob("*.toml"))
+    return sorted(definitions())
 
 
 def load_recipe(source: str | Path) -> Recipe:
     """A recipe of the catalogue, by name, or your own, by path."""
-    path = CATALOG / f"{source}.toml" if source in recipe_names() else Path(source)
-    if not path.is_file():
+    if source in definitions():
+        return Recipe(name=str(source), **deepcopy(definitions()[str(source)]))
+    if not (path := Path(source)).is_file():
         raise unknown("recipe", str(source), recipe_names())
     try:
         recipe = Recipe(name=path.stem, **tomllib.loads(path.read_text("utf-8-sig")))

@@ -12,6 +12,7 @@ from kgtutor.paths import write_atomically
 from kgtutor.recipes.cases import reopen_case
 from kgtutor.recipes.recipe import Recipe, load_recipe, recipe_names
 from kgtutor.runs.prediction import Prediction
+from kgtutor.runs.series import joint_caveat
 
 RECORDS = Path(__file__).parent / "records"
 
@@ -35,6 +36,12 @@ class Record(Report):
     def _runs(self) -> list[dict[str, Any]]:
         return self.data["trials"] if self.data else []
 
+    @property
+    def tuned(self) -> list[str]:
+        """The settings that validation chose."""
+        names = dict.fromkeys(name for run in self._runs for name in run["point"])
+        return [name for name in names if name not in self.recipe.grid]
+
     def trials(self) -> Table:
         """A row a run. Those that lost the tuning have validation metrics, and none for test."""
         rows = [
@@ -53,10 +60,9 @@ class Record(Report):
         tested = self.trials().dropna(subset=self.metric)
         grouped = tested.groupby(["variant", *self.recipe.grid], sort=False)
         metrics = list(next(run["test"] for run in self._runs if "test" in run))
-        tuned = [key for key in tested if any(key in run["point"] for run in self._runs)]
-        tuned = [key for key in tuned if key not in self.recipe.grid]
-        table = grouped[tuned].first().join(grouped[[*metrics, "parameters", "seconds"]].mean())
-        table.insert(len(tuned) + 1, "std", grouped[self.metric].std())
+        means = grouped[[*metrics, "parameters", "seconds"]].mean()
+        table = grouped[self.tuned].first().join(means)
+        table.insert(len(self.tuned) + 1, "std", grouped[self.metric].std())
         return Table(table.assign(seeds=grouped.size())).with_caveat(self.caveat)
 
     def _tested(self, variant: str | None, point: dict[str, Any]) -> list[dict[str, Any]]:
@@ -91,9 +97,12 @@ class Record(Report):
 
     @property
     def caveat(self) -> str | None:
-        """The warnings of its variants, such as that one leaked."""
-        marked = {run["variant"]: run["caveat"] for run in self._runs if run["caveat"]}
-        return " ".join(f"{variant}: {text}" for variant, text in marked.items()) or None
+        """The warnings of its results, such as that one leaked. Losers of the tuning give none."""
+        caveats: dict[str, list[str | None]] = {}
+        for run in self._tested(None, {}):
+            point = [f"{name}={run['point'][name]}" for name in self.recipe.grid]
+            caveats.setdefault(", ".join([run["variant"], *point]), []).append(run["caveat"])
+        return joint_caveat(caveats)
 
     @property
     def provenance(self) -> str:
@@ -107,10 +116,18 @@ class Record(Report):
             f"{hardware['processor']}. To repeat it: {command}"
         )
 
+    def legible(self, table: Table) -> Table:
+        """The table with its tuned settings as text, which rounding the metrics leaves alone."""
+
+        def text(value: Any) -> str:
+            return "" if pd.isna(value) else f"{value:g}" if type(value) is float else str(value)
+
+        return table.assign(**{name: table[name].map(text) for name in self.tuned})
+
     def _report(self) -> tuple[Table, str]:
         table = self.summary().drop(columns=["parameters", "seconds", "seeds"], errors="ignore")
         table = table if self.recipe.grid else table.rename_axis(None)
-        return table.dropna(axis=1, how="all").with_caveat(self.caveat), self.provenance
+        return self.legible(table).dropna(axis=1, how="all"), self.provenance
 
     def save(self, folder: Path) -> Path:
         """JSON, with a line for each trial."""
@@ -144,6 +161,7 @@ def catalogue() -> list[dict[str, Any]]:
                 "seconds": data.get("seconds"),
                 record.metric: float(record.summary()[record.metric].iloc[0]) if record else None,
                 "status": "recorded" if record else "not run",
+                "caveat": record.caveat,
             }
         )
     return rows

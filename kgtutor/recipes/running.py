@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import asdict, replace
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,15 @@ import torch
 from kgtutor.data import KnowledgeGraph, load
 from kgtutor.data.tables import Table
 from kgtutor.models.leak import LeakySampler
+from kgtutor.models.settings import flatten
 from kgtutor.paths import write_atomically
 from kgtutor.recipes.cases import case_study, first_query
 from kgtutor.recipes.environment import environment
-from kgtutor.recipes.recipe import Recipe, Trial, load_recipe
+from kgtutor.recipes.recipe import Recipe, Trial, load_recipe, recipe_names
 from kgtutor.recipes.record import Record, load_record
 from kgtutor.runs import Run, train
-from kgtutor.runs.storage import digest
+from kgtutor.runs.own_code import imported, with_code
+from kgtutor.runs.series import Entry, left_out, run_folder
 from kgtutor.training import choose_device, series
 
 
@@ -36,7 +39,7 @@ def reproduce(
     folder = Path("runs", recipe.name) if out is None else Path(out)
     bench = Bench(recipe, load(recipe.dataset), folder, chosen, progress)
     made_with, trials = environment(chosen), []
-    searches = list(recipe.searches())
+    searches = plan(recipe, bench.graph, Path(source).parent)
     with series(progress, recipe.name, len(searches), "experiment") as bar:
         for search in searches:
             trials += bench.tuned(search)
@@ -46,6 +49,36 @@ def reproduce(
     record = Record(recipe, data | made_with | {"trials": trials})
     record.save(folder)
     return record
+
+
+def plan(recipe: Recipe, graph: KnowledgeGraph, beside: Path = Path()) -> list[list[Trial]]:
+    """The recipe's searches, in which each trial has only the settings that it uses.
+
+    It imports the code that they name from `beside`; after that, `train` finds it by its name.
+    """
+    searches, entries = list(recipe.searches()), []
+    for trial in chain(*searches):
+        model, own = imported(trial.model, beside), dict(recipe.variants.get(trial.variant, {}))
+        own |= own.pop("tune", {})
+        settings = with_code(model, settings_of(trial, graph), beside)
+        entries.append(Entry(trial.variant, model, settings, flatten(own)))
+    unused, planned = iter(left_out(entries, graph)), []
+    for search in searches:
+        distinct: list[Trial] = []
+        for trial in search:
+            idle = next(unused)
+            settings = {key: x for key, x in flatten(trial.settings).items() if key not in idle}
+            point = {k: x for k, x in trial.point.items() if k in recipe.grid or k not in idle}
+            if (trial := replace(trial, settings=settings, point=point)) not in distinct:
+                distinct.append(trial)
+        planned.append(distinct)
+    return planned
+
+
+def settings_of(trial: Trial, graph: KnowledgeGraph) -> dict[str, Any]:
+    if trial.settings.get("sampler") != "leaky":  # the one place where a recipe can ask for it
+        return trial.settings
+    return trial.settings | {"sampler": LeakySampler(torch.cat([graph.valid, graph.test]))}
 
 
 class Bench:
@@ -65,10 +98,8 @@ class Bench:
         self.cases = [first_query(graph, relation) for relation in recipe.cases]
 
     def folder_of(self, trial: Trial) -> Path:
-        identity = json.dumps(
-            [self.recipe.dataset, self.recipe.task, asdict(trial), *self.cases], sort_keys=True
-        )
-        return self.folder / f"{trial.model}-seed{trial.seed}-{digest(identity.encode())[:8]}"
+        identity = [self.recipe.dataset, self.recipe.task, asdict(trial), *self.cases]
+        return run_folder(self.folder, trial.model, trial.seed, identity)
 
     def tuned(self, search: list[Trial]) -> list[dict[str, Any]]:
         """The losers' validation results, then the winner's test results with every seed."""
@@ -83,12 +114,9 @@ class Bench:
         folder = self.folder_of(trial)
         saved = folder.with_name(f"{folder.name}-{'test' if test else 'valid'}.json")
         if not saved.exists():
-            settings = dict(trial.settings)
-            if settings.get("sampler") == "leaky":  # the one place where a recipe can ask for it
-                settings["sampler"] = LeakySampler(torch.cat([self.graph.valid, self.graph.test]))
             run = train(
                 trial.model, self.graph, seed=trial.seed, device=self.device, out=folder,
-                resume=True, progress=self.progress, **settings,
+                resume=True, progress=self.progress, **settings_of(trial, self.graph),
             )  # fmt: skip
             measured = {"variant": trial.variant, "point": trial.point, "seed": trial.seed}
             write_atomically(
@@ -131,9 +159,9 @@ def rounded(value: Any) -> Any:
 
 
 def against_record(fresh: Record) -> Table:
-    """A new run's main metric beside the recorded one."""
-    table, recorded = fresh.summary()[[fresh.metric]], load_record(fresh.recipe)
-    if not recorded:
-        return table.assign(recorded="not run")
+    """A new run's winning settings, main metric and spread, beside any recorded metric."""
+    table = fresh.summary()[[*fresh.tuned, fresh.metric, "std", "seeds"]]
+    if not (recorded := load_record(fresh.recipe)):
+        return table.assign(recorded="not run") if fresh.recipe.name in recipe_names() else table
     table["recorded"] = recorded.summary()[fresh.metric]
     return table.assign(difference=table[fresh.metric] - table["recorded"])

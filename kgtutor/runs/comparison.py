@@ -2,20 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from kgtutor.data import load
+from kgtutor.data import KnowledgeGraph, load
 from kgtutor.data.splits import pair_keys
 from kgtutor.data.tables import Report, Table
 from kgtutor.errors import KgtutorError, unknown
 from kgtutor.evaluation import Evaluation
 from kgtutor.evaluation.bootstrap import bootstrap_means, interval
 from kgtutor.models import Model
-from kgtutor.models.presets import resolve_settings
+from kgtutor.models.settings import flatten
+from kgtutor.paths import write_atomically
+from kgtutor.runs.latex import latex_table
 from kgtutor.runs.lifecycle import train
-from kgtutor.runs.run import Run
+from kgtutor.runs.own_code import copied, imported, with_code
+from kgtutor.runs.run import Folder, Run, describe_setting
+from kgtutor.runs.series import Entry, joint_caveat, left_out, run_folder
 from kgtutor.training import series
 
 Entrant = str | type[Model] | tuple[str | type[Model], Mapping[str, Any]]
@@ -44,6 +49,19 @@ class Comparison(Report, Table):
         table["clear"] = (table["low"] > 0) | (table["high"] < 0)
         return table.drop(reference).with_caveat(self.attrs.get("caveat"))
 
+    def to_latex(self, path: Folder | None = None) -> str:
+        """A booktabs table for a paper, with each metric's mean and spread over seeds."""
+        rows = [{**each, "model": name} for name, row in self.results.items() for each in row]
+        marked = [name for name, row in self.runs.items() if any(run.caveat for run in row)]
+        invalid = [name for name, row in self.runs.items() if any(x.model.caveat for x in row)]
+        caption = f"Link prediction: {self.protocol}. The best is in bold."
+        caption += " Mean and standard deviation over seeds." * (len(rows) > len(self.runs))
+        caption += f" † {self.attrs['caveat']}" if marked else ""
+        text = latex_table(Table(rows).set_index("model"), caption, marked, invalid)
+        if path is not None:
+            write_atomically(Path(path).expanduser(), text.encode())
+        return text
+
     def _report(self) -> tuple[Table, str]:
         return self, self.protocol
 
@@ -55,12 +73,14 @@ def compare(
     seeds: int | Sequence[int] = 3,
     split: str = "test",
     device: str | None = None,
+    out: Folder | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Comparison:
     """Train each model with each seed, and rank the same queries. The baseline is always included.
 
-    `settings` go to every model. For a model's own, give labels: {"small": ("sacn", {"dim": 16})}.
+    `settings` go to the models that use them. For a model's own, give labels:
+    {"small": ("sacn", {"dim": 16})}. With `out`, runs are kept there, and a second call resumes.
     """
     graph = load(data)
     graph.held_out(split)
@@ -72,24 +92,43 @@ def compare(
         raise KgtutorError(
             "A model is listed twice; label them, as in {'small': (name, settings)}."
         )
-    entrants = {}
-    for label, entrant in labelled.items():
-        model, own = entrant if isinstance(entrant, tuple) else (entrant, {})
-        entrants[label] = model, {**settings, **own}
-        resolve_settings(model, graph.for_training(), entrants[label][1])  # fail before training
+    entrants = with_settings(labelled, settings, graph)
     entrants.setdefault("frequency", ("frequency", {}))
 
     runs: dict[str, list[Run]] = {label: [] for label in entrants}
     with series(progress, "Comparison", len(entrants) * len(seeds), "run") as bar:
         for (label, (model, own)), seed in product(entrants.items(), seeds):
-            run = train(model, graph, seed=seed, device=device, progress=progress, **own)
-            runs[label].append(run)
+            options: dict[str, Any] = {"seed": seed, "device": device, "progress": progress}
+            if out is not None:
+                described = {name: str(describe_setting(x)) for name, x in own.items()}
+                identity = label, label_of(model), described
+                options |= {
+                    "out": run_folder(Path(out), str(label), seed, identity),
+                    "resume": True,
+                }
+            runs[label].append(train(model, graph, **options, **copied(own)))
             bar.update()
     return compare_runs(runs, split)
 
 
+def with_settings(
+    labelled: Mapping[str, Entrant], shared: dict[str, Any], graph: KnowledgeGraph
+) -> dict[str, tuple[Any, dict[str, Any]]]:
+    """Each model with its own settings, and the shared ones that it uses."""
+    entries, given = [], []
+    for label, entrant in labelled.items():
+        model, own = entrant if isinstance(entrant, tuple) else (entrant, {})
+        model = imported(model)
+        given.append(flatten({**shared, **own}))
+        entries.append(Entry(label, model, with_code(model, given[-1]), flatten(own)))
+    return {
+        entry.label: (entry.model, {name: x for name, x in settings.items() if name not in idle})
+        for entry, settings, idle in zip(entries, given, left_out(entries, graph), strict=True)
+    }
+
+
 def label_of(entrant: Entrant) -> str:
-    model = entrant[0] if isinstance(entrant, tuple) else entrant
+    model = imported(entrant[0] if isinstance(entrant, tuple) else entrant)
     return getattr(model, "__name__", str(model))
 
 
@@ -117,5 +156,5 @@ def compare_runs(runs: dict[str, list[Run]], split: str = "test") -> Comparison:
         table.insert(1 + place, column, bound.numpy())
     table.runs, table.results, table.samples = runs, results, samples
     table.protocol = f"{first.setting}; ties: {first.ties}; seeds: {values.shape[1]}"
-    caveats = [f"{name}: {row[0].caveat}" for name, row in runs.items() if row[0].caveat]
-    return table.with_caveat(" ".join(caveats) or None)
+    caveats = {name: [run.caveat for run in row] for name, row in runs.items()}
+    return table.with_caveat(joint_caveat(caveats))

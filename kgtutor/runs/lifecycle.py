@@ -13,11 +13,12 @@ from kgtutor.errors import KgtutorError, shorten_traceback
 from kgtutor.models import Model
 from kgtutor.models.memory import too_large
 from kgtutor.models.presets import build_for
-from kgtutor.models.settings import flatten, updated
 from kgtutor.paths import cache_folder
 from kgtutor.runs import storage
 from kgtutor.runs.doubts import doubt_about
+from kgtutor.runs.further import larger_budget, reopened
 from kgtutor.runs.loading import load_run
+from kgtutor.runs.own_code import imported, with_code
 from kgtutor.runs.run import Folder, Run, describe_setting
 from kgtutor.training import Checkpoint, EpochHook, choose_device, fit, seeded
 
@@ -40,8 +41,8 @@ def train(
     """Train a model, given by name or as your own class, on anything that `load` accepts.
 
     With `out`, checkpoints go to that folder, and so does the finished run; `resume=True` goes
-    on from what is there. `seed` is 0 unless given. A stage's settings are dotted,
-    `**{"encoder.epochs": 5}`, or nested, `encoder={"epochs": 5}`.
+    on from what is there, even from a finished run if `epochs` is larger. `seed` is 0 unless given.
+    A stage's settings are dotted, `**{"encoder.epochs": 5}`, or nested, `encoder={"epochs": 5}`.
     """
     chosen, folder = choose_device(device), None if out is None else Path(out).expanduser()
     if not (seed is None or (isinstance(seed, Integral) and 0 <= int(seed) < 2**63)):
@@ -55,12 +56,18 @@ def train(
     graph = load(data)
     if not len(graph.train):
         raise KgtutorError(f"{graph.name} has no training triples.")
+    model = imported(model)
+    with seeded(seed or 0, chosen):  # a module that is named in text is made here
+        settings = with_code(model, settings)
     name = model.lower() if isinstance(model, str) else getattr(model, "__name__", "")
 
     try:
         if resuming and folder is not None:
-            run = reopen(folder, model, name, graph, seed, chosen, settings)
-            if run.status == "finished":
+            run = open_same(folder, model, name, graph, seed, chosen, settings)
+            if budget := larger_budget(run, settings):
+                run = reopened(run, budget)
+                storage.StoredRun(folder).keep_copy()
+            elif run.status == "finished":
                 return run
         with seeded(run.seed if resuming else seed or 0, chosen):
             if not resuming:
@@ -75,7 +82,30 @@ def train(
     return run
 
 
-def reopen(
+def train_further(
+    run: Run,
+    *,
+    out: Folder | None = None,
+    progress: bool = True,
+    on_epoch: EpochHook | None = None,
+    **budget: Any,
+) -> Run:
+    """A new run that goes on from a finished one, and ends no worse on validation.
+
+    Give larger totals for `epochs` or `max_seconds`, or more `patience`. The last stage goes on.
+    """
+    folder = None if out is None else Path(out).expanduser()
+    if folder is not None:
+        storage.refuse_to_clobber(folder, overwrite=False)
+    if run.status != "finished" or not run.model.stages():
+        raise KgtutorError("Only a finished run of a model that learns can be trained further.")
+    further = reopened(run, larger_budget(run, budget))
+    with seeded(run.seed, run.model.device):
+        finish(further, folder, progress, on_epoch)
+    return further
+
+
+def open_same(
     folder: Path,
     model: str | type[Model],
     name: str,
@@ -85,18 +115,17 @@ def reopen(
     settings: dict[str, Any],
 ) -> Run:
     """The run in `folder`, provided that it is the one asked for."""
-
-    def require_same(what: str, stored: Any, asked: Any) -> None:
-        if describe_setting(stored) != describe_setting(asked):
-            raise KgtutorError(f"Cannot resume {folder}: its {what} is {stored!r}, not {asked!r}.")
-
-    require_same("model", storage.StoredRun(folder)["model"], name)
-    functions = {key: value for key, value in flatten(settings).items() if callable(value)}
-    run = load_run(folder, None if isinstance(model, str) else model, device, **functions)
-    require_same("seed", run.seed, run.seed if seed is None else seed)
-    asked = flatten(updated(run.model.settings, settings))
-    for key, value in run.settings.items():
-        require_same(key, value, asked[key])
+    stored = storage.StoredRun(folder)
+    for what, asked in {"model": name, "seed": seed}.items():
+        if asked not in (None, stored[what]):
+            raise KgtutorError(
+                f"Cannot resume {folder}: its {what} is {stored[what]!r}, not {asked!r}."
+            )
+    functions = {key: value for key, value in settings.items() if callable(value)}
+    run = load_run(folder, model, device, **functions)
+    for key in functions.keys() & stored["settings"].keys():
+        if (was := stored["settings"][key]) != describe_setting(functions[key]):
+            raise KgtutorError(f"Cannot resume {folder}: its {key} is {was}.")
     same_triples = all(map(torch.equal, graph.splits().values(), run.graph.splits().values()))
     same_names = (graph.entities, graph.relations) == (run.graph.entities, run.graph.relations)
     if not (same_triples and same_names):

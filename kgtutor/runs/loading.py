@@ -9,6 +9,7 @@ from torch import Tensor
 from kgtutor.errors import KgtutorError
 from kgtutor.models import PRESETS, Model
 from kgtutor.models.presets import build_for, idle_choices
+from kgtutor.runs.own_code import imported, with_code
 from kgtutor.runs.run import CHECKPOINT_PARTS, Folder, Run, Status
 from kgtutor.runs.storage import StoredRun
 from kgtutor.training import Checkpoint, Position, choose_device, seeded
@@ -23,13 +24,14 @@ class MissingFunction:
     def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise KgtutorError(
             f"This run needs your function {self.__name__}, and code is never saved. "
-            f"In Python, pass it again as {self.setting}={self.__name__}."
+            f"Give it again, as {self.setting}={self.__name__} "
+            f"or --set {self.setting}=MODULE:{self.__name__}."
         )
 
 
 def load_run(
     folder: Folder,
-    model: type[Model] | None = None,
+    model: str | type[Model] | None = None,
     device: str | torch.device | None = None,
     **functions: Any,
 ) -> Run:
@@ -39,10 +41,18 @@ def load_run(
     """
     stored = StoredRun(Path(folder).expanduser())
     name, graph, chosen = stored["model"], stored.graph(), choose_device(device)
-    if model is None and name not in PRESETS:
-        raise KgtutorError(
-            f"This run is of your own model; open it with load_run(..., model={name})."
-        )
+    # Only what the caller names is imported: a folder may have come from anyone.
+    model = imported(model)
+    if isinstance(model, str) and model.lower() == name:
+        model = None
+    if isinstance(model, str) or (model is None and name not in PRESETS):
+        again = f"Give the class again, as model={name} or --model MODULE:{name}."
+        advice = "Leave the model out." if name in PRESETS else f"Code is never saved. {again}"
+        raise KgtutorError(f"This run's model is {name}. {advice}")
+    functions = with_code(model or name, functions)
+    for key, value in functions.items():
+        if not callable(value) and str(value) != str(stored["settings"].get(key)):
+            raise KgtutorError(f"A run keeps its settings; {key!r} can only give your code again.")
     settings = {
         key: MissingFunction(key, value["function"]) if isinstance(value, dict) else value
         for key, value in stored["settings"].items()

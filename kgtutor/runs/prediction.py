@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,7 @@ from kgtutor.data.tables import Table
 from kgtutor.errors import KgtutorError, unknown
 from kgtutor.evaluation.classification import score_triples
 from kgtutor.evaluation.ranking import checked
-from kgtutor.models import Scorer
-
-if TYPE_CHECKING:
-    from kgtutor.runs.run import Run
+from kgtutor.models import Model, Scorer
 
 Known = Literal["mark", "hide"]
 
@@ -43,15 +40,31 @@ class Prediction(Table):
         return "<p>Neighbours weighed:</p>".join(each.round(3)._repr_html_() for each in tables)
 
 
+@torch.no_grad()
+def encode(model: Model, graph: KnowledgeGraph, facts: Tensor | None = None) -> Scorer:
+    model.eval()
+    if not model.inductive or (facts is None and not graph.num_unseen):
+        return model.scorer()
+    facts = graph.auxiliary if facts is None else torch.cat([graph.auxiliary, facts])
+    return model.scorer(facts.to(model.device))
+
+
 class Predictor:
     """Encodes the graph and indexes its facts once, so that each question is quick."""
 
-    def __init__(self, run: "Run") -> None:
-        self.run, self.graph, self.device = run, run.graph, run.model.device
+    def __init__(self, name: str, model: Model, graph: KnowledgeGraph) -> None:
+        self.name, self.model, self.graph, self.device = name, model, graph, model.device
 
     @cached_property
     def scorer(self) -> Scorer:
-        return self.run.scorer()
+        return encode(self.model, self.graph)
+
+    def require_inductive(self) -> None:
+        if not self.model.inductive:
+            raise KgtutorError(
+                f"{self.name} has no vector for an entity that it did not see in training. "
+                "Use 'lan', or 'transe' with unseen='average'."
+            )
 
     @cached_property
     def known(self) -> dict[str, KnownAnswers]:
@@ -85,12 +98,12 @@ class Predictor:
         asked = self.graph.relation_id(relation) + (head is None) * self.graph.num_relations
         graph, given = self.graph, None
         if facts is not None:
-            self.run.require_inductive()
+            self.require_inductive()
             graph, given = describe_new_entity(self.graph, name, facts)
         entity = graph.entity_id(name)
         if entity >= self.graph.num_seen:
-            self.run.require_inductive()
-        scorer = self.scorer if given is None else self.run.scorer(given)
+            self.require_inductive()
+        scorer = self.scorer if given is None else encode(self.model, self.graph, given)
 
         query = torch.tensor([[entity], [asked]])
         scores = checked(scorer.candidates(*query.to(self.device)), 1, self.graph.num_seen)[0].cpu()
@@ -110,14 +123,14 @@ class Predictor:
         prediction = Prediction(table.head(top).reset_index(drop=True))
         if getattr(scorer, "explain", None):
             prediction.neighbours = neighbours_table(graph, scorer, entity, asked)
-        return prediction.with_caveat(self.run.caveat)
+        return prediction
 
     def predict_many(
         self, queries: Sequence[Query], top: int, known: Known, facts: NamedTriples | None
     ) -> Table:
         described = set()
         if facts is not None:
-            self.run.require_inductive()
+            self.require_inductive()
             facts = rows = as_table(facts)
             described = {str(name).strip().casefold() for name in (*rows["head"], *rows["tail"])}
         tables = {}
@@ -135,23 +148,23 @@ class Predictor:
             asked = {"head": head or "?", "relation": relation, "tail": tail or "?"}
             tables[index] = pd.DataFrame({**asked, "rank": answers.index + 1, **answers})
         rows = pd.concat([tables[index] for index in sorted(tables)], ignore_index=True)
-        return Table(rows).with_caveat(self.run.caveat)
+        return Table(rows)
 
     def score(self, triples: NamedTriples) -> Table:
         ids = self.graph.ids(triples)
         if not len(ids):
             raise KgtutorError("There are no triples to score.")
         if (ids[:, ::2] >= self.graph.num_seen).any():
-            self.run.require_inductive()
+            self.require_inductive()
         splits = self.splits_of(*ids.unbind(1))
         scores = score_triples(self.scorer, ids, self.device).numpy()
-        table = self.graph.table(ids).assign(score=scores, known=splits != "", split=splits)
-        return table.with_caveat(self.run.caveat)
+        return self.graph.table(ids).assign(score=scores, known=splits != "", split=splits)
 
-    def vectors(self) -> Tensor:
-        if (vectors := getattr(self.scorer, "vectors", None)) is None:
-            raise KgtutorError(f"{self.run.name} has no entity vectors.")
-        return vectors.detach().cpu()
+    def vectors(self, of: str = "entity") -> Tensor:
+        vectors = getattr(self.scorer, "vectors" if of == "entity" else "relation_vectors", None)
+        if vectors is None:
+            raise KgtutorError(f"{self.name} has no {of} vectors.")
+        return vectors.detach().cpu().flatten(1)
 
     def nearest(self, name: str, top: int) -> Table:
         require_positive(top)
@@ -162,12 +175,13 @@ class Predictor:
         order = best_first(similarity, top + 1)
         order = order[order != entity][:top]
         columns = {"entity": self.graph.entities.of(order), "similarity": similarity[order].numpy()}
-        return Table(columns).with_caveat(self.run.caveat)
+        return Table(columns)
 
-    def embeddings(self) -> Table:
-        vectors = self.vectors()
-        table = Table(vectors.numpy().copy(), index=list(self.graph.entities[: len(vectors)]))
-        return table.rename_axis("entity").with_caveat(self.run.caveat)
+    def embeddings(self, of: str) -> Table:
+        vectors = self.vectors(of)
+        name = self.graph.entities.__getitem__ if of == "entity" else self.graph.relation_name
+        names = pd.Index(map(name, range(len(vectors))), name=of)
+        return Table(vectors.numpy().copy(), index=names)
 
 
 def require_positive(top: int) -> None:

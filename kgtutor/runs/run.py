@@ -15,13 +15,12 @@ from kgtutor.data import KnowledgeGraph
 from kgtutor.data.graph import NamedTriples
 from kgtutor.data.reading import read_facts, read_queries, read_triples
 from kgtutor.data.tables import Table
-from kgtutor.errors import KgtutorError
 from kgtutor.evaluation import Classification, Evaluation, Protocol, classify
 from kgtutor.evaluation.metrics import Ties
 from kgtutor.models import Model, Scorer, build
 from kgtutor.models.settings import flatten
 from kgtutor.runs import storage
-from kgtutor.runs.prediction import Known, Prediction, Predictor
+from kgtutor.runs.prediction import Known, Prediction, Predictor, encode
 from kgtutor.training import Checkpoint
 
 Folder = str | PathLike[str]
@@ -76,21 +75,9 @@ class Run:
         unfinished = None if self.status == "finished" else "UNFINISHED: training was interrupted."
         return " ".join(filter(None, [self.model.caveat, self.doubt, unfinished])) or None
 
-    @torch.no_grad()
     def scorer(self, facts: Tensor | None = None) -> Scorer:
         """Encode the graph, with its auxiliary triples and any further `facts`."""
-        self.model.eval()
-        if not self.model.inductive or (facts is None and not self.graph.num_unseen):
-            return self.model.scorer()
-        facts = self.graph.auxiliary if facts is None else torch.cat([self.graph.auxiliary, facts])
-        return self.model.scorer(facts.to(self.model.device))
-
-    def require_inductive(self) -> None:
-        if not self.model.inductive:
-            raise KgtutorError(
-                f"{self.name} has no vector for an entity that it did not see in training. "
-                "Use 'lan', or 'transe' with unseen='average'."
-            )
+        return encode(self.model, self.graph, facts)
 
     def evaluate(
         self,
@@ -113,7 +100,7 @@ class Run:
             graph, split, filtered=filtered, sample=sample, candidates=ids, device=device
         )
         if protocol.asks_about_unseen:
-            self.require_inductive()
+            self._predictor.require_inductive()
         result = replace(protocol(self.scorer(), memory), name=self.name, caveat=self.caveat)
         if baseline and self.name != "frequency":
             counted = protocol(build("frequency", graph).to(device).scorer(), memory)
@@ -123,12 +110,12 @@ class Run:
     def classify(self, split: Literal["valid", "test"] = "test") -> Classification:
         """Tell true triples from false, with one threshold a relation."""
         if (self.graph.held_out(split)[:, ::2] >= self.graph.num_seen).any():
-            self.require_inductive()
+            self._predictor.require_inductive()
         return classify(self.scorer(), self.graph, split, self.model.device, self.caveat)
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self)
+        return Predictor(self.name, self.model, self.graph)
 
     def predict(
         self,
@@ -145,7 +132,8 @@ class Run:
         Facts already in the graph are marked, or left out with known="hide". `facts`, a list
         or a file, describe an entity that the model has never seen, and need an inductive model.
         """
-        return self._predictor.predict(head, relation, tail, top, known, read_facts(facts))
+        answers = self._predictor.predict(head, relation, tail, top, known, read_facts(facts))
+        return answers.with_caveat(self.caveat)
 
     def predict_many(
         self,
@@ -156,21 +144,26 @@ class Run:
         facts: NamedTriples | Folder | None = None,
     ) -> Table:
         """`predict` for a file, a table or a list of triples that have "?" or None at one end."""
-        return self._predictor.predict_many(read_queries(queries), top, known, read_facts(facts))
+        answers = self._predictor.predict_many(read_queries(queries), top, known, read_facts(facts))
+        return answers.with_caveat(self.caveat)
 
     def score(self, triples: Any) -> Table:
         """The score of each triple in a list, table or file. They compare best within a query."""
         if isinstance(triples, str | PathLike):
             triples = read_triples(triples, check_order=False).rows
-        return self._predictor.score(triples)
+        return self._predictor.score(triples).with_caveat(self.caveat)
 
     def nearest(self, entity: str, top: int = 10) -> Table:
         """The entities whose vectors have the highest cosine similarity to this one's."""
-        return self._predictor.nearest(entity, top)
+        return self._predictor.nearest(entity, top).with_caveat(self.caveat)
 
     def embeddings(self) -> Table:
         """One row of numbers for each entity, by name."""
-        return self._predictor.embeddings()
+        return self._predictor.embeddings("entity").with_caveat(self.caveat)
+
+    def relation_embeddings(self) -> Table:
+        """Likewise for each relation, then any reciprocals. A matrix is flattened row by row."""
+        return self._predictor.embeddings("relation").with_caveat(self.caveat)
 
     def save(self, folder: Folder, overwrite: bool = False) -> Path:
         """Write all that is needed to predict and evaluate elsewhere, or to resume."""

@@ -118,6 +118,14 @@ class StoredRun:
         tensors = safetensors.torch.load(self.read(role))
         return from_version_1(self["model"], tensors) if self.version == 1 else tensors
 
+    def keep_copy(self) -> None:
+        """Copy the run into a folder inside its own, before further training replaces it."""
+        manifest = (self.folder / MANIFEST).read_bytes()
+        copy = self.folder / f"after-{len(self['history'])}-epochs-{digest(manifest)[:8]}"
+        for role, name in self["files"].items():
+            write_atomically(copy / name, self.read(role))
+        write_atomically(copy / MANIFEST, manifest)
+
     def graph(self) -> KnowledgeGraph:
         described = json.loads(self.read("names"))
         names = {name: Names(**described.pop(name)) for name in VOCABULARIES}

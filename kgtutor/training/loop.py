@@ -41,6 +41,7 @@ def fit(
     last = resume or Checkpoint()
     if last.weights:
         model.load_state_dict(last.weights)
+    if last.random:
         state.restore_random_state(last.random, model.device)
     shown, endings = Progress(progress), []
     for stage in stages[last.position.stage :]:
@@ -96,8 +97,10 @@ def fit_stage(
         return
     optimizer = stage.optimizer()
     rates = [group["lr"] for group in optimizer.param_groups]
-    if position.epoch:
+    if position.epoch and last.random:
         state.restore_optimizer(optimizer, last.optimizer)
+    elif position.epoch:  # a finished run, which keeps only its weights
+        warm_up(model, stage, optimizer, position.epoch, bar)
     every = settings.validate_every or max(1, stage.epochs // VALIDATIONS_PER_STAGE)
 
     while position.epoch < stage.epochs and position.stale < (settings.patience or math.inf):
@@ -132,6 +135,18 @@ def fit_stage(
         moments, random = state.optimizer_state(optimizer), state.random_state(model.device)
         last = Checkpoint(position, (*last.history, row), weights, best_weights, moments, random)
         yield last
+
+
+def warm_up(
+    model: Model, stage: Stage, optimizer: torch.optim.Optimizer, epochs: int, bar: tqdm
+) -> None:
+    """Show a new optimiser the gradients without moving, or its first steps would undo much."""
+    for group in optimizer.param_groups:
+        group["lr"] = 0.0
+    run_epoch(model, stage, optimizer, bar)
+    for moments in optimizer.state.values():
+        if "sum" in moments:  # Adagrad adds up the squares of every epoch
+            moments["sum"] *= epochs
 
 
 def run_epoch(model: Model, stage: Stage, optimizer: torch.optim.Optimizer, bar: tqdm) -> float:

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from kgtutor.errors import unknown
 from kgtutor.viz.style import GREY, INK, MARKERS, PALETTE, Plot, figure, plain
 
 AXIS_NAMES = {
@@ -72,7 +73,7 @@ def lines(
     ylabel: str,
     title: str = "",
     *,
-    errors: pd.DataFrame | None = None,
+    errors: pd.DataFrame | Mapping[str, pd.Series] | None = None,
     baseline: float | None = None,
     log_x: bool = False,
     ax: Axes | None = None,
@@ -102,13 +103,36 @@ def lines(
     return plot
 
 
-def learning_curves(
-    runs: Mapping[str, Any], metric: str = "valid_mrr", title: str = "", **options: Any
-) -> Plot:
-    """One column of each run's history (or of a history table), by epoch over all its stages."""
-    histories = {name: getattr(run, "history", run) for name, run in runs.items()}
-    curves = {name: each[metric].set_axis(each.index + 1) for name, each in histories.items()}
-    return lines(curves, "epoch", AXIS_NAMES.get(metric, metric), title, **options)
+def learning_curves(runs: Any, metric: str = "valid_mrr", title: str = "", **options: Any) -> Plot:
+    """One column of each run's history (or of a history table), by epoch over all its stages.
+
+    A comparison, or lists of runs by name, gives means and a band of one standard deviation.
+    """
+    means, spreads = {}, {}
+    for name, row in getattr(runs, "runs", runs).items():
+        seeds: list[Any] = row if isinstance(row, list) else [row]
+        histories: list[Any] = [getattr(run, "history", run) for run in seeds]
+        if all(each.empty for each in histories):  # the frequency baseline does not train
+            continue
+        if any(metric not in each for each in histories):
+            raise unknown(f"curve in {name}'s history", metric, list(histories[0]))
+        curves = pd.concat(side_by_side(histories, metric), axis=1).dropna()
+        caveats = [run.caveat.partition(":")[0] for run in seeds if getattr(run, "caveat", None)]
+        share = f"{len(caveats)} of {len(seeds)} " * (len(caveats) < len(seeds))
+        label = f"{name} ({share}{caveats[0].lower()})" if caveats else name
+        means[label], spreads[label] = curves.mean(axis=1), curves.std(axis=1)
+    options.setdefault("errors", spreads)
+    return lines(means, "epoch", AXIS_NAMES.get(metric, metric), title, **options)
+
+
+def side_by_side(histories: list[pd.DataFrame], metric: str) -> list[pd.Series]:
+    """Each seed's curve by epoch, with every stage cut to its shortest, so that stages line up."""
+    if len(histories) > 1:
+        shortest = pd.concat(each["stage"].value_counts() for each in histories)
+        shortest = shortest.groupby(level=0).min()
+        kept = (each[each["epoch"] <= each["stage"].map(shortest)] for each in histories)
+        histories = [each.reset_index() for each in kept]
+    return [each[metric].set_axis(each.index + 1) for each in histories]
 
 
 def heatmap(

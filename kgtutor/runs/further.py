@@ -1,0 +1,58 @@
+"""Making a finished run an unfinished one with a larger budget, so that it can go on."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from kgtutor.errors import KgtutorError
+from kgtutor.models import PRESETS
+from kgtutor.models.presets import build_for
+from kgtutor.models.settings import flatten, updated
+from kgtutor.runs.own_code import copied
+from kgtutor.runs.run import Run, describe_setting
+from kgtutor.training import Checkpoint, Position, seeded
+from kgtutor.training.checkpoint import copy_of
+from kgtutor.training.validation import Validation
+
+
+def larger_budget(run: Run, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `settings` that are not the run's. Only a finished run's budget may differ."""
+    stages, settings, budget = run.model.stages(), dict(settings), []
+    is_finished = run.status == "finished"
+    if stages and (is_finished or run.checkpoint.position.stage == len(stages) - 1):
+        # The earlier stages have handed over their weights, so only the last can go on.
+        epochs = own if (own := f"{stages[-1].name}.epochs") in run.settings else "epochs"
+        budget = [epochs, "patience", "max_seconds"] * is_finished
+        if "epochs" in settings:
+            settings.setdefault(epochs, settings.pop("epochs"))
+    asked, changes = flatten(updated(run.model.settings, settings)), {}
+    for name, value in run.settings.items():
+        if describe_setting(value) != describe_setting(asked[name]):
+            if name not in budget:
+                raise KgtutorError(f"Cannot go on: its {name} is {value!r}, not {asked[name]!r}.")
+            changes[name] = asked[name]
+    return changes
+
+
+def reopened(run: Run, budget: Mapping[str, Any]) -> Run:
+    """A copy of the run, whose weights are the ones to beat. The run itself stays as it is."""
+    kind, device = run.name if run.name in PRESETS else type(run.model), run.model.device
+    with seeded(run.seed, device):
+        model = build_for(device, kind, run.graph, copied(run.settings | dict(budget)))
+    model.load_state_dict(weights := copy_of(run.model.state_dict()))
+    model.caveat = run.model.caveat
+
+    *earlier, stage = model.stages()
+    rows = [row for row in run.checkpoint.history if row["stage"] == stage.name]
+    if len(rows) >= stage.epochs or run.seconds >= (model.settings.max_seconds or math.inf):
+        raise KgtutorError(
+            f"This run has had {len(rows)} epochs of {stage.name}, and {run.seconds:.1f} s. "
+            "To train it further, epochs and any max_seconds must be larger: both are totals."
+        )
+    metric = f"valid_{model.settings.select_by}"
+    with seeded(run.seed, device):
+        score = Validation(model, run.graph)(stage.scorer or model.scorer).get(metric)
+    best = max((x for x in rows if metric in x), key=lambda row: row[metric], default={})
+    position = Position(len(earlier), len(rows), best.get("epoch"), score)
+    start = Checkpoint(position, run.checkpoint.history, weights, {} if score is None else weights)
+    return Run(run.name, model, run.graph, run.seed, "running", start)
