@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import torch
-from matplotlib.axes import Axes
+from kgtutor.figures.shared import main_components, pointer
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from torch import Tensor
 
@@ -50,11 +50,6 @@ def pipeline() -> Plot:
     arrow(ax, compare, scores)
     ax.text(0.1, 0.2, "Blue boxes are looked up in learned tables.", color=BLUE)
     return plot
-
-
-def pointer(ax: Axes, start: np.ndarray, end: np.ndarray, colour: str, style: str = "-") -> None:
-    look = {"arrowstyle": "-|>", "color": colour, "lw": 1.6, "ls": style, "shrinkA": 0}
-    ax.annotate("", tuple(end), tuple(start), arrowprops=look)
 
 
 def translations() -> Plot:
@@ -169,11 +164,8 @@ def pushes(positive: float) -> Plot:
 def country_map(vectors: Tensor, world: KnowledgeGraph) -> Plot:
     """Countries on the first two principal components of their vectors, by continent."""
     facts = world.table(world.facts).query("relation == 'continent'")
-    rows = vectors.detach().cpu()[[world.entity_id(name) for name in facts["head"]]]
-    rows = rows - rows.mean(0)
-    points = pd.DataFrame(
-        (rows @ torch.linalg.svd(rows, full_matrices=False).Vh[:2].T).numpy(), facts["head"]
-    )
+    rows = vectors[[world.entity_id(name) for name in facts["head"]]]
+    points = pd.DataFrame(main_components(rows), facts["head"])
     plot, ax = figure(height=4.0)
     groups = points.groupby(facts["tail"].to_numpy())
     for (continent, group), colour, marker in zip(groups, PALETTE, MARKERS, strict=False):
@@ -197,4 +189,38 @@ def by_negatives(record: Record, full_softmax: float) -> Plot:
     ax.minorticks_off()
     ax.set_ylim(0.3, 0.48)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return plot
+
+
+def rotations() -> Plot:
+    """A sketch of RotatE in one complex coordinate. Each scene gives its entities' angles."""
+    plot, axes = figure(3, height=3.0, sharey=True)
+    scenes = {
+        "capital: a turn": ({"Portugal": 30, "Lisbon": 120}, [(30, 120)]),
+        "borders: half a turn": ({"Portugal": 60, "Spain": 240}, [(60, 240), (240, 420)]),
+        "two turns make a turn": (
+            {"Lisbon": 120, "Portugal": 30, "time zone": -60},
+            [(120, 30), (30, -60)],
+        ),
+    }
+
+    def place(degrees: float | np.ndarray) -> np.ndarray:
+        return np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+
+    for ax, (title, (entities, turns)) in zip(axes, scenes.items(), strict=True):
+        ax.plot(*place(np.linspace(0, 360, 100)), color=PALE, lw=1)
+        for name, angle in entities.items():
+            x, y = place(angle)
+            ax.plot([0, x], [0, y], color=GREY, lw=0.7)
+            ax.scatter(x, y, color=BLUE, zorder=3)
+            ax.text(1.1 * x, 1.2 * y, name, ha="left" if x > 0 else "right", va="center", size=8.5)
+        for (start, end), colour in zip(
+            turns, (ORANGE, GREEN if len(entities) > 2 else ORANGE), strict=False
+        ):
+            arc = place(np.linspace(start, end, 40))
+            ax.plot(*arc[:, :-2], color=colour, lw=1.6)
+            pointer(ax, arc[:, -5], arc[:, -1], colour)
+        ax.set(title=title, xlabel="real part", xlim=(-1.5, 1.9), ylim=(-1.5, 1.5), aspect="equal")
+        ax.set(xticks=[], yticks=[])
+    axes[0].set_ylabel("imaginary part")
     return plot

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
+from kgtutor.figures.shared import legend_below, main_components
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import PercentFormatter
 from torch import Tensor
@@ -226,17 +227,14 @@ def collapse(snapshots: Mapping[int, Tensor], places: pd.DataFrame, shown: Seque
     """The cities' directions along their two main axes, at one scale for every panel."""
     plot, axes = figure(len(shown), height=2.75, sharex=True, sharey=True)
     for ax, rounds in zip(axes, shown, strict=True):
-        unit = F.normalize(snapshots[rounds][places.index.tolist()])
-        centred = unit - unit.mean(0)
-        points = centred @ torch.linalg.svd(centred, full_matrices=False).Vh[:2].T
+        points = main_components(F.normalize(snapshots[rounds][places.index.tolist()]))
         groups = sorted(set(places.continent))
         for continent, colour, marker in zip(groups, PALETTE, MARKERS, strict=False):
-            own = points.numpy()[(places.continent == continent).to_numpy()]
+            own = points[(places.continent == continent).to_numpy()]
             ax.scatter(*own.T, 8, colour, marker=marker, linewidths=0, alpha=0.7, label=continent)
         ax.set(title=f"{rounds} rounds", xlim=(-0.9, 0.9), ylim=(-0.9, 0.9), xlabel="component 1")
     axes[0].set_ylabel("component 2")
-    handles = axes[0].get_legend_handles_labels()
-    plot.legend(*handles, loc="outside lower center", ncols=5, markerscale=2.2)
+    legend_below(plot, axes[0], 5, markerscale=2.2)
     return plot
 
 
@@ -246,9 +244,8 @@ def smoothing_curves(tables: Mapping[str, pd.DataFrame]) -> Plot:
         lines(table, "rounds", "mean cosine between two cities", title, ax=ax)
         ax.set_xscale("symlog", base=2, linthresh=1, linscale=0.5)
         ax.set_xticks(table.index, map(str, table.index))
-        ax.get_legend().remove()
         ax.label_outer()
-    plot.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    legend_below(plot, axes[0], 3)
     return plot
 
 
@@ -281,8 +278,25 @@ def encoder_results(runs: Mapping[str, Any], mrr: pd.Series, baseline: float) ->
     for bar, colour in zip(right.patches, PALETTE, strict=False):
         bar.set_color(colour)
     right.margins(x=0.2)
-    for ax in (left, right):
-        if legend := ax.get_legend():
-            legend.remove()
-    plot.legend(loc="outside lower center", ncols=3)
+    legend_below(plot, None, 3)
+    return plot
+
+
+def three_messages() -> Plot:
+    """What Lisbon sends to Portugal along `city in`, in each kind of layer."""
+    plot, ax = blank(2.6)
+    messages = {
+        "GCN": (r"$\mathbf{h}_j \mathbf{W}$", "the relation plays no part"),
+        "R-GCN": (r"$\mathbf{h}_j \mathbf{W}_r$", "the relation chooses the matrix"),
+        "CompGCN": (
+            r"$\phi(\mathbf{h}_j, \mathbf{r})\, \mathbf{W}$",
+            "the relation's vector is mixed in",
+        ),
+    }
+    for y, (name, (formula, remark)) in zip((2.2, 1.35, 0.5), messages.items(), strict=True):
+        ax.text(0.1, y, name, va="center", weight="bold", size=10.5)
+        message = box(ax, 4.6, y, formula, ORANGE, size=11)
+        arrow(ax, box(ax, 1.9, y, "Lisbon"), message, "city in")
+        arrow(ax, message, box(ax, 7.2, y, "Portugal", RED))
+        ax.text(4.6, y - 0.38, remark, ha="center", va="center", size=8.5, style="italic")
     return plot

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from kgtutor.figures.shared import legend_below, name_rows, seed_dots
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from torch import Tensor
@@ -30,13 +31,6 @@ from kgtutor.viz.style import (
 )
 
 RELATIONS_SHOWN = 30
-
-
-def legend_below(plot: Plot, ax: Axes, columns: int) -> None:
-    for each in plot.axes:
-        if own := each.get_legend():
-            own.remove()
-    plot.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
 
 
 def iberia(graph: KnowledgeGraph) -> Plot:
@@ -217,16 +211,11 @@ def by_seed(
     height = 1.2 + 0.36 * len(variants)
     plot, axes = figure(len(panels), height=height, sharex=True, sharey=True, squeeze=False)
     for ax, (title, trials) in zip(axes[0], panels.items(), strict=True):
-        for row, variant in enumerate(variants):
-            values = trials.mrr[trials.variant == variant]
-            dots = {"color": BLUE, "alpha": 0.55, "label": None if row else "one seed"}
-            ax.plot(values, [row] * len(values), "o", ms=7, mew=0, **dots)
-            ax.plot(values.mean(), row, "|", color=INK, ms=17, mew=2, label=None if row else "mean")
+        seed_dots(ax, trials.mrr, trials.variant, variants)
         if baseline is not None:
             ax.axvline(baseline, color=GREY, ls=":", label="frequency baseline")
-        ax.set_yticks(range(len(variants)), list(variants.values()))
-        ax.set(title=title, xlabel="test MRR", ylim=(len(variants) - 0.5, -0.5))
-        ax.grid(axis="y")
+        name_rows(ax, variants.values())
+        ax.set(title=title, xlabel="test MRR")
     legend_below(plot, axes[0, 0], 3)
     return plot
 
