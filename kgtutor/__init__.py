@@ -11,10 +11,19 @@ from kgtutor.threads import share_cores
 if TYPE_CHECKING:
     from kgtutor.data import KnowledgeGraph, load
     from kgtutor.errors import KgtutorError
-    from kgtutor.runs import Run, compare, load_run, train
+    from kgtutor.runs import Run, compare, load_run, train, train_further
 
 __version__ = "0.1.0"
-__all__ = ["KgtutorError", "KnowledgeGraph", "Run", "compare", "load", "load_run", "train"]
+__all__ = [
+    "KgtutorError",
+    "KnowledgeGraph",
+    "Run",
+    "compare",
+    "load",
+    "load_run",
+    "train",
+    "train_further",
+]
 
 _HOMES = {
     "KgtutorError": "errors",
@@ -24,6 +33,7 @@ _HOMES = {
     "compare": "runs",
     "load_run": "runs",
     "train": "runs",
+    "train_further": "runs",
 }
 
 share_cores()

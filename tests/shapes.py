@@ -13,7 +13,9 @@ def grouped_graph(entities, relations, triples, groups, noise=0.05, seed=0):
     def draw(count, skew=1.0):
         return (torch.rand(triples, generator=generator) ** skew * count).long()
 
-    leads_to = (torch.arange(groups) + torch.randint(groups, (relations, 1), generator=generator)) % groups
+    leads_to = (
+        torch.arange(groups) + torch.randint(groups, (relations, 1), generator=generator)
+    ) % groups
     head, relation = draw(entities), draw(relations, 1.5)
     tail = draw(entities // groups, 2.0) * groups + leads_to[relation, head % groups]
     tail = torch.where(draw(100) < 100 * noise, draw(entities), tail)

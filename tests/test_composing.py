@@ -1,7 +1,9 @@
 """Parts by name or of one's own, and settings that would have no effect."""
 
+import re
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 
 import pytest
 import torch
@@ -28,7 +30,9 @@ def test_every_pair_of_parts_learns_or_is_refused_with_a_reason(small, encoder, 
         with pytest.raises(KgtutorError, match="so it needs|two vectors"):
             build("complex", small, encoder=encoder, scoring=scoring)
     else:
-        losses = train("complex", small, encoder=encoder, scoring=scoring, epochs=4).history["loss"]
+        losses = train(
+            "complex", small, encoder=encoder, scoring=scoring, epochs=4, lr=0.05
+        ).history["loss"]
         assert losses.iloc[-1] < losses.iloc[0]
 
 
@@ -112,7 +116,7 @@ def test_a_comparison_of_one_s_own_ranks_as_it_trains(small):
     [
         ("sacn", {"regularizer": "dura"}, "not linear in the head"),
         ("complex-dura", {"scoring": Squashed}, "not linear in the head"),
-        ("transe", {"scoring": "conve"}, "reciprocal=True"),
+        ("conve", {"reciprocal": False}, "reciprocal=True"),
         ("complex", {"scoring": nn.Linear}, "subclass of kgtutor.models.Scoring"),
         ("complex", {"encoder": "rgnc"}, "did you mean 'rgcn'"),
         ("rescal", {"regularizer": "n3"}, "diagonal"),
@@ -154,6 +158,13 @@ def test_a_model_of_one_s_own_may_apply_the_regulariser_itself(small):
         class Settings(Settings):
             regularizer: str = "mine"
 
+    class Deaf(TwoStage):
+        @dataclass(frozen=True, kw_only=True)
+        class Settings(Settings):
+            depth: int = 1
+
+    with pytest.raises(KgtutorError, match="would not use"):
+        train(Deaf, small, regularizer="banana")
     assert train(Reading, small, reg_weight=0.5).settings["reg_weight"] == 0.5
     assert train(Declaring, small, regularizer="other").settings["regularizer"] == "other"
 
@@ -174,3 +185,20 @@ def test_a_run_that_came_to_nothing_says_so_wherever_it_is_shown(small, tmp_path
         shown = loaded, loaded.evaluate(), loaded.predict("e01", "r1"), loaded.classify()
         assert all(warning in repr(each) for each in shown)
     assert train("complex-dura", small, epochs=20).caveat is None
+
+
+def test_the_manual_s_examples_run(small, monkeypatch):
+    runs, real = [], kgtutor.train
+    monkeypatch.setattr(
+        kgtutor, "train", lambda model, _, **x: runs.append(real(model, small, **x))
+    )
+    manual = (Path(__file__).parent.parent / "docs" / "models.md").read_text("utf-8")
+    for code in re.findall(r"(?s)```python\n(.*?)```", manual):
+        exec(code, {"kgtutor": kgtutor})
+    assert [run.status for run in runs] == ["finished"] * 5
+
+
+def test_a_saved_run_opens_in_the_plain_form(small, tmp_path):
+    run = train("lan", small, precision="float32")
+    plain = kgtutor.load_run(run.save(tmp_path), fast=False)
+    assert type(plain.model).__name__ == "LAN" and same_weights(run, plain)

@@ -19,7 +19,7 @@ over both directions (one, for LAN), or accuracy. Settings and epochs were chose
 Seconds are the training time of one run on {processor}, with one thread while other jobs
 ran, so they are upper bounds. [Speed](speed.md) has timings from an idle machine. Results on
 Kinship and UMLS are means of three seeds, and the others have one. `irreflexive` is ComplEx-DURA
-with [a counted rule](models.md#each-familys-own) that the published models lack.
+with [a counted rule](models.md#combining-parts) that the published models lack.
 
 The KBGAT paper's own figures come from a sampler that saw the test set, and are not valid targets.
 LAN's published figures are not quoted, because we could not check them against the paper.

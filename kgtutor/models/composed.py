@@ -12,10 +12,10 @@ from kgtutor.data import KnowledgeGraph, QueryBatch
 from kgtutor.errors import KgtutorError
 from kgtutor.models import additions, dura, inspecting, losses, sacn
 from kgtutor.models.families import ComposedSettings
-from kgtutor.models.graph_ops import rows
+from kgtutor.models.graph_ops import numbered, rows
 from kgtutor.models.interface import Model, Scorer, Stage, own_modules
 from kgtutor.models.memory import new_table
-from kgtutor.models.samplers import SAMPLERS
+from kgtutor.models.samplers import SAMPLERS, random_entities
 from kgtutor.models.scoring import CP, Scoring, TransE
 from kgtutor.models.settings import function_for
 
@@ -127,7 +127,7 @@ class Composed(Model):
         if isinstance(batch, QueryBatch):
             return self.query_loss(batch, tables)
         head, relation, tail = batch.unbind(1)
-        row, reciprocal = torch.ones_like(head).cumsum(0) - 1, self.settings.reciprocal
+        row, reciprocal = numbered(len(batch), batch), self.settings.reciprocal
         for_tails = self.query_loss(QueryBatch(head, relation, row, tail), tables)
         heads = QueryBatch(tail, relation + reciprocal * self.num_relations, row, head)
         return (for_tails + self.query_loss(heads, tables if reciprocal else tables.reversed())) / 2
@@ -165,7 +165,7 @@ class Composed(Model):
                 self.known, batch.entity, batch.relation + backward * self.num_relations, count
             )
         if count and count < self.num_entities:
-            return batch.entity.new_empty(count).random_(self.num_entities)
+            return random_entities(self.known, count)
         return None
 
     def look_up(

@@ -2,6 +2,9 @@
 
 The models are CP, ComplEx and RESCAL, in scoring.py. Each scores a triple as f = <h R, t>. They
 train on each fact (h, r, t) and on its reciprocal (t, r + R, h), and so only ever ask for tails.
+`Composed.query_loss`, in composed.py, joins what is here:
+
+    objective(weighted_cross_entropy(hR @ T.T, t, w), penalties("dura", factors), lambda)
 """
 
 from collections.abc import Callable

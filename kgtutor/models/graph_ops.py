@@ -15,6 +15,11 @@ def rows(table: Tensor, ids: Tensor) -> Tensor:
     return table.index_select(0, ids.flatten()).view(*ids.shape, *table.shape[1:])
 
 
+def numbered(count: int, like: Tensor) -> Tensor:
+    """0, 1, ..., count - 1, kept wherever `like` is."""
+    return torch.arange(count, device=like.device)
+
+
 def segment_sum(values: Tensor, segment: Tensor, num_segments: int) -> Tensor:
     """Add up the values of each segment; an empty one gets zero. [E, ...], [E] -> [S, ...]"""
     return values.new_zeros(num_segments, *values.shape[1:]).index_add(0, segment, values)
@@ -36,13 +41,13 @@ def weighted_sum(features: Tensor, weights: Tensor, sender: Tensor, receiver: Te
 
 def first_positions(sorted_ids: Tensor, count: int) -> Tensor:
     """Where each of the ids 0..count first occurs, or would. [E] -> [count + 1]"""
-    return torch.searchsorted(sorted_ids, torch.arange(count + 1, device=sorted_ids.device))
+    return torch.searchsorted(sorted_ids, numbered(count + 1, sorted_ids))
 
 
 def padded(values: Tensor, segment: Tensor, num_segments: int) -> tuple[Tensor, Tensor]:
     """Each sorted segment's values in a row, and which are real. [E, d] -> [S, K, d], [S, K, 1]"""
     starts = first_positions(segment, num_segments)
-    steps = torch.arange(max(1, int(starts.diff().max())), device=segment.device)
+    steps = numbered(max(1, int(starts.diff().max())), segment)
     entries = (starts[:-1, None] + steps).clamp(max=len(values))
     return rows(F.pad(values, (0, 0, 0, 1)), entries), (steps < starts.diff()[:, None])[..., None]
 

@@ -105,8 +105,10 @@ class Model(nn.Module):
         if hasattr(settings, "unused"):
             return settings.unused()
         # Nothing applies a regulariser for a model of your own, so its code must name the setting.
-        own = cls.__mro__[: cls.__mro__.index(Model)] + type(settings).__mro__[:-2]
-        named = {name for each in own for name in names_in(vars(each))}
+        own = [vars(each) for each in cls.__mro__[: cls.__mro__.index(Model)]]
+        for each in type(settings).__mro__[:-2]:  # a dataclass's own methods name every field
+            own.append({name: x for name, x in vars(each).items() if not name.startswith("__")})
+        named = {name for members in own for name in names_in(members)}
         names = [] if "decay" in named else ["regularizer", "reg_weight"]
         needs = "a model that applies it; or else give yours as a scoring function"
         return {name: needs for name in names if name not in named}

@@ -2,10 +2,12 @@
 
 In the paper's order: an attention head, the two layers, the decoder, and the stages that train
 them. Edge j -> i carries a message from a triple's head j to its tail i, under relation k.
+The auxiliary n-hop edges are found in paths.py, and the two losses are in losses.py.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -16,7 +18,7 @@ from kgtutor.data import KnowledgeGraph, with_reciprocals
 from kgtutor.models import inspecting
 from kgtutor.models.composed import Composed
 from kgtutor.models.families import KBGATSettings, NetworkSettings
-from kgtutor.models.graph_ops import Edges, segment_softmax, segment_sum
+from kgtutor.models.graph_ops import Edges, numbered, segment_softmax, segment_sum
 from kgtutor.models.interface import Model, Scorer, Stage, own_modules
 from kgtutor.models.losses import sampled_loss
 from kgtutor.models.memory import new_table
@@ -43,7 +45,8 @@ class TripleAttention(nn.Module):
         self, in_dim: int, out_dim: int, rate: float = 0.0, softmax: Function = segment_softmax
     ) -> None:
         super().__init__()
-        self.softmax, self.drop = softmax, nn.Dropout(rate)
+        self.softmax = partial(softmax)  # a module of your own belongs to the model, not each head
+        self.drop = nn.Dropout(rate)
         self.w1 = new_table(out_dim, 3 * in_dim, std=(2 / (3 * in_dim + out_dim)) ** 0.5)
         self.w2 = new_table(out_dim, std=(2 / (out_dim + 1)) ** 0.5)
 
@@ -89,7 +92,8 @@ class AttentionEncoder(nn.Module):
         entities = self.unit_length(entities)
         if self.settings.inverse_edges:  # ours: an edge read backwards has -g
             relations = torch.cat([relations, -relations])
-        relations = relations * self.settings.use_relations
+        if not self.settings.use_relations:
+            relations = 0 * relations
         hidden = F.elu(torch.cat([head(entities, relations, edges) for head in self.heads], dim=1))
         return [(entities, relations), (self.drop(hidden), relations @ self.relation_map.T)]
 
@@ -104,6 +108,7 @@ class AttentionEncoder(nn.Module):
         return entities @ self.residual.T
 
     def unit_length(self, vectors: Tensor) -> Tensor:
+        """The authors' code overwrites the table with this; here the gradient flows through it."""
         return F.normalize(vectors)
 
 
@@ -153,7 +158,7 @@ class ConvKB(nn.Module):
         """Scores every candidate. That is no matrix product, so it takes one query at a time."""
 
         def candidates(entity: Tensor, relation: Tensor) -> Tensor:
-            everyone = entity.new_ones(1, len(self.entities)).cumsum(1) - 1
+            everyone = numbered(len(self.entities), entity)[None]
             queries = zip(entity[:, None], relation[:, None], strict=True)
             return torch.cat([self(*query, everyone) for query in queries])
 
@@ -180,7 +185,7 @@ class KBGAT(Model):
         super().__init__(graph, settings)
         sizes, width = (self.num_entities, self.num_relations), settings.transe_dim
         self.register_buffer("latest_stage", torch.tensor(0))
-        self.transe = Composed(graph, settings.for_transe())
+        self.transe = Composed(graph, settings.for_transe())  # the first stage: -|h + g - t|_1
         if settings.use_encoder:
             triples = (
                 with_reciprocals(graph.train, sizes[1]) if settings.inverse_edges else graph.train
@@ -205,7 +210,8 @@ class KBGAT(Model):
         """Each fact against corruptions of its head, and of its tail, that are not known facts.
 
         The paper trains the encoder with max(0, gamma + d(true) - d(false)), which is "margin",
-        and the decoder with log(1 + exp(-y f)), which is "logistic".
+        and the decoder with log(1 + exp(-y f)), which is "logistic". Ours adds a mean over the true
+        triples to one over the false, so that many negatives do not drown the facts.
         """
         own: NetworkSettings = getattr(self.settings, stage)
         entity, relation, answer = with_reciprocals(triples, self.num_relations).unbind(1)
@@ -213,7 +219,7 @@ class KBGAT(Model):
         wrong = sampler(self.known, entity, relation, own.negatives)
         score = self.encoder_scores if stage == "encoder" else self.decoder
         scores = score(entity, relation, torch.cat([answer[:, None], wrong], dim=1))
-        shift = own.margin * (stage == "encoder")
+        shift = own.margin if stage == "encoder" else 0.0  # lifts distances, for "logistic" only
         return sampled_loss(own.loss, scores[:, 0], scores[:, 1:], own.margin, shift)
 
     def stages(self) -> list[Stage]:

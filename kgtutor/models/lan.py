@@ -2,6 +2,8 @@
 
 An entity's output vector is made from its neighbours' input vectors alone, never from its own.
 In the paper's order: the transform, the two attentions, their sum, the score and the loss.
+The score phi = -|s + q - o|_1 is `TransE` in scoring.py, and the hinge is in losses.py. Unlike the
+authors' code, we pad no neighbourhood, so MEAN and the LSTM see real neighbours only.
 """
 
 from functools import cache, lru_cache
@@ -14,12 +16,19 @@ from torch import Tensor, nn
 from kgtutor.data import KnowledgeGraph, with_reciprocals
 from kgtutor.data.splits import shuffled_order
 from kgtutor.models.families import LANSettings
-from kgtutor.models.graph_ops import Edges, padded, relation_pairs, segment_softmax, segment_sum
+from kgtutor.models.graph_ops import (
+    Edges,
+    numbered,
+    padded,
+    relation_pairs,
+    segment_softmax,
+    segment_sum,
+)
 from kgtutor.models.interface import Model, Scorer, Stage, own_modules
 from kgtutor.models.losses import sampled_loss
 from kgtutor.models.memory import new_table, require_memory
 from kgtutor.models.parts import make_scoring
-from kgtutor.models.samplers import uniform_answers
+from kgtutor.models.samplers import random_entities
 from kgtutor.models.scoring import TransE
 from kgtutor.models.settings import function_for
 
@@ -110,7 +119,7 @@ class LAN(Model):
         self.register_buffer("confidence", confidence, persistent=False)
         self.lists = self.neighbour_lists(edges, self.num_entities)
 
-    # The encoder
+    # The encoder. Messages are a tensor here, but the fast form has its own way to hold them.
 
     def messages(self, hood: Neighbourhoods) -> Any:
         """T_r(e_j), for each neighbour. [E, d]"""
@@ -119,7 +128,8 @@ class LAN(Model):
 
     def logits(self, hood: Neighbourhoods, messages: Any, query: Tensor) -> Tensor:
         """u_a . tanh(W_a [z_q; T_r(e_j)]). Global attention has z_q = 0. [E]"""
-        z = self.queries[query.expand(hood.size)[hood.owner]] * self.settings.uses_query
+        z = self.queries[query.expand(hood.size)[hood.owner]]
+        z = z if self.settings.uses_query else 0 * z
         return (torch.cat([z, messages], dim=1) @ self.attention.T).tanh() @ self.readout
 
     def weights(self, hood: Neighbourhoods, messages: Any, query: Tensor) -> dict[str, Tensor]:
@@ -175,13 +185,14 @@ class LAN(Model):
         The paper's l is [gamma - phi(true) + phi(false)]_+, which is loss="margin".
         """
         settings = self.settings
-        entity, relation, answer = self.one_query_each(triples).unbind(1)
+        entity, relation, answer = self.one_query_each(triples).unbind(1)  # [B] each
         inverse = self.inverse(relation)
-        wrong, wrong_under, pool = self.negatives(inverse)  # [pools, K], [pools], [B]
+        wrong, pool_relation, pool = self.negatives(inverse)  # [pools, K], [pools], [B]
 
-        # The asking end is encoded under the query, and every answer under its inverse.
+        # Encode three groups at once: the asking ends under the query, then the true answers and
+        # the wrong ones under its inverse. The two ends of a triple must not see each other.
         ids = torch.cat([entity, answer, wrong.flatten()])
-        under = torch.cat([relation, inverse, wrong_under.repeat_interleave(settings.negatives)])
+        under = torch.cat([relation, inverse, pool_relation.repeat_interleave(wrong.shape[1])])
         targets = torch.cat([answer, entity, torch.full_like(wrong.flatten(), -1)])
 
         def fit(vectors: Tensor) -> Tensor:
@@ -190,7 +201,7 @@ class LAN(Model):
             rivals = false.unflatten(0, wrong.shape).index_select(0, pool)  # [B, K, d]
             positive = self.scoring.compare(query, true)
             negative = self.scoring.compare(query[:, None], rivals)
-            shift = 4 * settings.margin * self.scoring.is_distance
+            shift = 4 * settings.margin if self.scoring.is_distance else 0.0  # for "logistic" only
             return sampled_loss(settings.loss, positive, negative, settings.margin, shift)
 
         outputs = self.encode(self.lists, ids, under, targets)
@@ -205,18 +216,15 @@ class LAN(Model):
     def negatives(self, inverse: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Pools of random entities, the relation that each pool is encoded under, and each
         triple's pool. In the paper a triple has its own. Sharing one a relation saves encoding."""
+        count = self.settings.negatives
         if not self.settings.share_negatives:
-            wrong = uniform_answers(self.known, inverse, inverse, self.settings.negatives)
-            return wrong, inverse, torch.ones_like(inverse).cumsum(0) - 1
-        every = inverse.new_empty(2 * self.num_relations)
+            wrong = random_entities(self.known, len(inverse), count)
+            return wrong, inverse, numbered(len(inverse), inverse)
         under, pool = self.distinct(inverse)
-        return (
-            uniform_answers(self.known, every, every, self.settings.negatives)[under],
-            under,
-            pool,
-        )
+        return random_entities(self.known, 2 * self.num_relations, count)[under], under, pool
 
     def distinct(self, relations: Tensor) -> tuple[Tensor, Tensor]:
+        """The relations that occur, and which of them each triple has."""
         return relations.unique(return_inverse=True)
 
     def stages(self) -> list[Stage]:
@@ -286,7 +294,7 @@ class LAN(Model):
 
         @cache
         def everyone() -> tuple[Neighbourhoods, Any]:
-            seen = lists.offsets.new_ones(self.num_entities).cumsum(0) - 1
+            seen = numbered(self.num_entities, lists.offsets)
             return (hood := self.neighbourhoods(lists, seen)), self.messages(hood)
 
         @lru_cache(maxsize=1)  # the evaluator asks in order of relation

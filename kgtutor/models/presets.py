@@ -92,6 +92,22 @@ def idle_choices(
     }
 
 
+def checked_settings(
+    model: str | type[Model],
+    graph: KnowledgeGraph,
+    choices: Mapping[str, Any],
+    device: torch.device = CPU,
+) -> Any:
+    """Refuses a choice that would have no effect, and a combination that makes no sense."""
+    for name, needs in idle_choices(model, graph, choices).items():
+        who = getattr(model, "__name__", model)
+        raise KgtutorError(f"{who} would not use {name!r}, which needs {needs}.")
+    settings = resolve_settings(model, graph, choices, device)
+    if isinstance(settings, FamilySettings):
+        settings.check()
+    return settings
+
+
 def build(model: str | type[Model], graph: KnowledgeGraph, /, **choices: Any) -> Model:
     """An untrained model, which is shown the training facts and nothing else."""
     return build_for(CPU, model, graph, choices)
@@ -105,11 +121,7 @@ def build_for(
 ) -> Model:
     """The same, with defaults that suit `device`, and on it."""
     graph = graph.for_training()
-    for name, needs in idle_choices(model, graph, choices).items():
-        raise KgtutorError(f"This model would not use the setting {name!r}, which needs {needs}.")
-    settings = resolve_settings(model, graph, choices, device)
-    if isinstance(settings, FamilySettings):
-        settings.check()
+    settings = checked_settings(model, graph, choices, device)
     with memory.training_on(device):
         built = preset(model)[0](graph, settings)
     if isinstance(settings, FamilySettings) and settings.fast:

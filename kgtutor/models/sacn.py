@@ -1,7 +1,10 @@
 """SACN (Shang et al., AAAI 2019): a weighted graph convolution, decoded by Conv-TransE.
 
 The encoder `WGCN`, the scoring function `ConvTransE` and the loss `one_to_n_loss`, in the paper's
-order. The equations' numbers are the paper's. Batch norm and dropout follow the authors' code.
+order. The equations' numbers are the paper's. Batch norm and dropout follow the authors' code,
+without the biases that batch norm cancels. `Composed.loss`, in composed.py, joins the three:
+
+    E = WGCN(entities);  psi = ConvTransE.tail_query(E[s], relations[r]) @ E.T;  one_to_n_loss(psi)
 """
 
 from itertools import pairwise
@@ -26,6 +29,7 @@ class WGCNLayer(nn.Module):
     """Equations 1 to 5, before the activation: A H W, with A = sum_r alpha_r A_r + alpha_self I.
 
     Nothing is normalised by degree. The paper has alpha_self = 1, and the authors' code learns it.
+    That code also has an alpha for each inverse, but only ever uses its sum with the relation's.
     """
 
     def __init__(self, num_types: int, in_dim: int, out_dim: int, settings: Any) -> None:
@@ -105,7 +109,9 @@ def encoder_graph(graph: KnowledgeGraph, settings: Any) -> tuple[Edges, list[str
             extra[:, 2] = size + graph.attributes[:, 2]
         triples, types = torch.cat([triples, extra]), types + list(graph.attribute_types)
         size = int(extra[:, 2].max()) + 1
-    head, relation, tail = triples[: 0 if settings.graph == "self-loops" else None].unbind(1)
+    if settings.graph == "self-loops":
+        triples = triples[:0]
+    head, relation, tail = triples.unbind(1)
     if settings.graph == "shuffled":  # the same graph, with every node given another's place
         disguise = shuffled_order(torch.arange(size), seed=0)
         head, tail = disguise[head], disguise[tail]

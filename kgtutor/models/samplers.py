@@ -6,6 +6,10 @@ from torch import Tensor
 from kgtutor.data import KnownAnswers
 
 
+def random_entities(known: KnownAnswers, *shape: int) -> Tensor:
+    return torch.randint(known.num_entities, shape, device=known.keys.device)
+
+
 def uniform_answers(known: KnownAnswers, entity: Tensor, relation: Tensor, count: int) -> Tensor:
     """Any entities at all. Now and then one is in fact a true answer."""
     return torch.randint(known.num_entities, (len(entity), count), device=entity.device)

@@ -51,7 +51,7 @@ def load_run(
         raise KgtutorError(f"This run's model is {name}. {advice}")
     functions = with_code(model or name, functions)
     for key, value in functions.items():
-        if not callable(value) and str(value) != str(stored["settings"].get(key)):
+        if not callable(value) and key != "fast" and str(value) != str(stored["settings"].get(key)):
             raise KgtutorError(f"A run keeps its settings; {key!r} can only give your code again.")
     settings = {
         key: MissingFunction(key, value["function"]) if isinstance(value, dict) else value

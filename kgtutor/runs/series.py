@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kgtutor.data import KnowledgeGraph
-from kgtutor.errors import KgtutorError
 from kgtutor.models import Model
-from kgtutor.models.families import FamilySettings
-from kgtutor.models.presets import idle_choices, preset, resolve_settings
+from kgtutor.models.presets import checked_settings, preset, resolve_settings
 from kgtutor.models.settings import flatten
 from kgtutor.runs.storage import digest
 
@@ -44,10 +42,7 @@ def left_out(entries: Sequence[Entry], graph: KnowledgeGraph) -> list[set[str]]:
             if other.label == entry.label or name not in entry.own
         }
         kept = {name: x for name, x in entry.settings.items() if name not in for_others}
-        for name, needs in idle_choices(entry.model, graph, kept).items():
-            raise KgtutorError(f"{entry.label} would not use {name!r}, which needs {needs}.")
-        if isinstance(settings := resolve_settings(entry.model, graph, kept), FamilySettings):
-            settings.check()
+        checked_settings(entry.model, graph, kept)
         found.append(for_others)
     return found
 

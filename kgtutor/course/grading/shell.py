@@ -21,7 +21,7 @@ class FollowImports(ast.NodeTransformer):
             return node
         names = [renamed(module, each) for each in node.names]
         homes = [(home_of(module, each.name), each) for each in names]
-        found = [ast.ImportFrom(home, [each], 0) for home, each in homes if home]
+        found: list[ast.stmt] = [ast.ImportFrom(home, [each], 0) for home, each in homes if home]
         return [ast.copy_location(each, node) for each in found or [ast.Pass()]]
 
 

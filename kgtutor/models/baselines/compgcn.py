@@ -45,7 +45,10 @@ class CompGCNLayer(nn.Module):
 
 
 class CompGCN(Encoder):
-    """It encodes the relations as well as the entities."""
+    """It encodes the relations as well as the entities.
+
+    The authors compose by correlation, and also drop out the sums. Our default is the product.
+    """
 
     uses, reads_relations = ("layers", "composition", "dropout"), True
 

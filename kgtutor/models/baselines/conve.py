@@ -17,7 +17,10 @@ def as_picture(h: Tensor, r: Tensor, height: int) -> Tensor:
 
 
 class ConvE(Scoring):
-    """An entity's last coordinate is its bias as an answer: the query has a 1 there."""
+    """An entity's last coordinate is its bias as an answer: the query has a 1 there.
+
+    One dropout rate stands for the authors' three.
+    """
 
     uses, is_network = ("dropout", "kernels"), True
 

@@ -28,7 +28,10 @@ class RGCNLayer(nn.Module):
 
 
 class RGCN(Encoder):
-    """Layers with a ReLU between them. An edge read backwards has a relation of its own."""
+    """Layers with a ReLU between them. An edge read backwards has a relation of its own.
+
+    Of the paper's two ways to share weights this has the bases. It drops out features, not edges.
+    """
 
     uses = ("layers", "bases", "dropout")
 

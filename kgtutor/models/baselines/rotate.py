@@ -1,4 +1,8 @@
-"""RotatE (Sun et al., ICLR 2019): a relation turns each complex coordinate by an angle."""
+"""RotatE (Sun et al., ICLR 2019): a relation turns each complex coordinate by an angle.
+
+Its loss is `self_adversarial_loss` in losses.py, which gets each score plus the margin gamma. The
+authors also weigh triples by frequency, and we do not.
+"""
 
 import math
 

@@ -14,7 +14,7 @@ def relation_matrices(r: Tensor, core: Tensor) -> Tensor:
 
 
 class TuckER(Scoring):
-    """h M t^T, with batch norm and dropout around the product."""
+    """h M t^T, with batch norm and dropout around the product. One rate serves all three."""
 
     uses, is_network = ("dropout",), True
 
