@@ -110,7 +110,7 @@ def observe(monkeypatch, owner, name):
 def lan_loss(model, monkeypatch, facts=FACTS):
     """LAN's loss on the facts, with the queries and the negatives that it drew."""
     queries = observe(monkeypatch, model, "one_query_each")
-    draws = observe(monkeypatch, lan, "uniform_answers")
+    draws = observe(monkeypatch, lan, "random_entities")
     loss = model.train().stages()[0].loss(torch.tensor(facts))
     asked, wrong = list(map(tuple, queries[0].tolist())), draws[0].tolist()
     assert sorted((e, q, t) if q < R else (t, q - R, e) for e, q, t in asked) == sorted(facts)
