@@ -26,6 +26,7 @@ from torch import Tensor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, solution, start_chapter
 from kgtutor.figures import start as figures
+from kgtutor.figures.shared import answers
 
 start_chapter("start")
 
@@ -109,9 +110,7 @@ relations = ["borders", "official language", "region", "currency", "spans zone",
 
 
 def ask(country: str, relation: str) -> viz.Plot:
-    return figures.answers(
-        run.predict(head=country, relation=relation), f"({country}, {relation}, ?)"
-    )
+    return answers(run.predict(head=country, relation=relation), f"({country}, {relation}, ?)")
 
 
 viz.explore(

@@ -29,8 +29,8 @@ from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph, splits
 from kgtutor.evaluation import Evaluation, count_rivals, evaluate
-from kgtutor.models import Scorer
 from kgtutor.figures import judging as figures
+from kgtutor.models import Scorer
 
 start_chapter("judging")
 world = kgtutor.load("world")

@@ -29,6 +29,7 @@ import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the p
 import math
 import time
 import timeit
+from copy import deepcopy
 from functools import partial
 
 import pandas as pd
@@ -38,14 +39,16 @@ from torch import Tensor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import inductive_split, with_reciprocals
-from kgtutor.models import aggregators, build, logic, losses
+from kgtutor.figures import lan as figures
+from kgtutor.figures.shared import leads
+from kgtutor.models import build, lan, losses
+from kgtutor.models.fast import accelerate
+from kgtutor.models.fast.lan import FastLAN
 from kgtutor.models.graph_ops import segment_softmax, segment_sum  # noqa: F401
 from kgtutor.recipes import load_record
 from kgtutor.reference import dgl_missing, import_dgl
 from kgtutor.reference import lan as literal
 from kgtutor.runs import compare_runs
-from kgtutor.figures import lan as figures
-from kgtutor.figures.protocol import leads
 
 start_chapter("lan")
 world = kgtutor.load("world")
@@ -244,13 +247,12 @@ figures.newcomer(player, ("a new player", "lives in", "Chicago"), "Three facts o
 # %%
 @torch.no_grad()
 def shuffled_outputs(aggregator: str) -> Tensor:
-    model = build("lan", world, aggregator=aggregator).eval()
+    model = build("lan", world, aggregator=aggregator, fast=False).eval()
     france, asked = torch.tensor([[world.entity_id("France")], [world.relation_id("currency")]])
     size, *columns = model.neighbourhoods(model.lists, france)
     orders = [torch.randperm(len(columns[0])) for _ in range(30)]
-    lists = [aggregators.Neighbourhoods(size, *(c[order] for c in columns)) for order in orders]
-    encode = model.aggregator
-    return torch.cat([encode(encode.messages(model.entities, each), asked) for each in lists])
+    hoods = [lan.Neighbourhoods(size, *(c[order] for c in columns)) for order in orders]
+    return torch.cat([model.aggregate(each, model.messages(each), asked) for each in hoods])
 
 
 torch.manual_seed(0)
@@ -292,7 +294,7 @@ claim(
 # %%
 toy_relations = ["plays for", "lives in", "works as"]
 person, held = torch.tensor([[0, 0, 0, 1, 1, 2, 2, 3], [0, 1, 2, 0, 2, 1, 2, 2]])  # the ticks
-toy_rules = logic.rule_confidences(person, held, 3)
+toy_rules = lan.rule_confidences(person, held, 3)
 figures.rules(toy_rules, toy_relations, "Rules among four people")
 
 # %% [markdown]
@@ -319,7 +321,7 @@ check(rule_confidences)
 
 # %%
 edges = world.queries(world.train)  # every triple in both directions
-confidence = logic.rule_confidences(edges[:, 0], edges[:, 1], 2 * world.num_relations)
+confidence = lan.rule_confidences(edges[:, 0], edges[:, 1], 2 * world.num_relations)
 names = [world.relation_name(each) for each in range(len(confidence))]
 kinds = pd.Series([world.kinds[each] for each in edges[:, 0].tolist()])
 usual_kind = kinds.groupby(edges[:, 1].numpy()).agg(lambda each: each.mode()[0])
@@ -363,8 +365,8 @@ rules.nlargest(8, "confidence").reset_index(drop=True).round(2)
 # have a job, and it counts for less when there is a team beside it.
 
 # %%
-redundancy = logic.redundancies(person, held, toy_rules)
-weights = logic.code_logic_weights(toy_rules[held, toy_relations.index("lives in")], redundancy)
+redundancy = lan.redundancies(person, held, toy_rules)
+weights = lan.code_logic_weights(toy_rules[held, toy_relations.index("lives in")], redundancy)
 bens_job, devs_job = weights[4].item(), weights[7].item()
 claim(bens_job == devs_job / 2, f"A job weighs {devs_job} alone, and {bens_job} beside a team.")
 
@@ -483,7 +485,7 @@ check(weight_totals)
 # its query vector. The authors' code first scales all three vectors to unit length, and so do we.
 # Only the *direction* of an output vector matters.
 #
-# Training uses the margin loss of chapter 2. A true triple should beat a negative, which has a
+# The paper trains with the margin loss of chapter 2. A true triple should beat a negative, which has a
 # random entity as its answer, by a margin $\gamma$. The paper applies this loss twice:
 #
 # $$\mathcal L = \max\big(0,\ \gamma - f^O_{\text{true}} + f^O_{\text{false}}\big) + \max\big(0,\ \gamma - f^I_{\text{true}} + f^I_{\text{false}}\big).$$
@@ -547,7 +549,17 @@ check(visible)
 # | more than 64 neighbours | the first 64 in the file | 64, drawn anew at each step (`neighbours`) |
 # | short lists | padded; MEAN and LSTM read the padding, LAN does not | no padding |
 # | negatives for each true triple | 1 | up to 16 (`negatives`) |
+# | loss, in both terms | the margin loss | a softmax over the answer and its negatives (`loss`) |
 # | validation | seen entities | unseen entities |
+#
+# Why change the loss? A margin has to suit the size of the scores, and a poor one is costly. It
+# also pushes equally on every negative that is too close. The **sampled softmax**,
+#
+# $$\ell = -f_{\text{true}} + \log\Big(\exp f_{\text{true}} + \sum_{\text{negatives}} \exp f_{\text{false}}\Big),$$
+#
+# has no margin to choose. It pushes hardest on the negatives that score highest, which are the
+# ones that cost the answer its rank. Give a `margin`, and you get the paper's loss. Section 4.8
+# compares the two.
 
 # %%
 run = kgtutor.train("lan", graph)
@@ -565,24 +577,52 @@ claim(
 # gradient step was taken for it. The baseline ignores the entity, so the gap between the two rows
 # is what LAN got out of the auxiliary facts.
 #
-# Now train with your own parts. Delete `aggregators.`, `logic.` or `losses.` below to use the
-# function that you wrote. If it is right, the result will barely move. Then try a formula of your
-# own: what if the logic weight ignored redundancy?
+# Now train with your own parts, and so with the paper's loss. Delete `lan.` or `losses.` below to
+# use the function that you wrote. If it is right, the result will barely move. Then try a formula
+# of your own: what if the logic weight ignored redundancy?
 
 # %%
 own = kgtutor.train(
     "lan",
     graph,
-    projection=aggregators.project,
-    logic=logic.code_logic_weights,
-    loss=partial(losses.margin_loss, margin=run.settings["margin"]),
+    projection=lan.project,
+    logic=lan.code_logic_weights,
+    loss=partial(losses.margin_loss, margin=4.0),
 )
 own.evaluate()
 
 # %% [markdown]
+# ### The whole method, in one file
+#
+# You have now met every part of LAN. Here they are together, from `kgtutor/models/lan.py`, folded
+# because they answer the exercises above. Read them with the formulas beside you.
+#
+# | Section | Formula | In the code |
+# |---|---|---|
+# | 4.2 | the message $\mathbf m_j$, which the paper calls $T_r(\mathbf e_j)$ | `project`, called by `messages` |
+# | 4.4 | $P(a \Rightarrow b)$, $D$ and $\alpha^{\text{logic}}$ | `rule_confidences`, `redundancies`, and the two `..._logic_weights` |
+# | 4.5 | $s_j$ and $\alpha^{\text{neural}}$ | `logits`, then `weights` |
+# | 4.5 | the output vector $\mathbf e_i^O$ | `aggregate` |
+# | 4.6 | the score $f$ | `query_vectors` makes $\mathbf h + \mathbf q$, and `scoring.compare` measures |
+# | 4.6 | the loss $\mathcal L$ | `loss`, whose last line adds the two terms |
+#
+# Inside `loss`, `fit` is one term. It is called on the output vectors, and again on the input
+# vectors for the subtask. The `targets` go on to `is_masked`, which hides the target edge.
+
+# %%
+show_source(lan.project, lan.rule_confidences, lan.redundancies, folded=True)
+show_source(
+    lan.paper_logic_weights, lan.code_logic_weights, lan.with_shrunken_diagonal, folded=True
+)
+show_source(lan.LAN, folded=True)
+
+# %% [markdown]
+# That is the **plain form**, and `fast=False` trains with it. By default a few of its methods are
+# replaced by quicker ones, which a test holds to the same loss, gradients and scores.
+#
 # ## 4.7 From the formula to fast code
 #
-# In DGL the encoder reads like the paper. A **block** is a graph whose edges run from one set of
+# In DGL, too, the encoder reads like the paper. A **block** is a graph whose edges run from one set of
 # nodes to another: here, from the stored entities to those being encoded. Each edge projects its
 # sender and computes its two weights, and each receiver sums. The source holds the answer to the
 # next exercise, so if you mean to try that, unfold it afterwards.
@@ -614,7 +654,7 @@ def combine_in_dgl(
 check(combine_in_dgl)
 
 # %% [markdown]
-# The costly line of `lan_aggregate` is the one with `aggregator.attention`. It spends $4d^2$
+# In DGL as in the plain form, the costly line is the product with `attention`. It spends $4d^2$
 # multiplications on every edge, and most of them are repeats. Cut $\mathbf W$ into the columns that
 # meet the query and those that meet the message:
 #
@@ -642,32 +682,35 @@ def probes_and_keys(queries: Tensor, messages: Tensor, matrix: Tensor) -> tuple[
 check(probes_and_keys)
 
 # %% [markdown]
-# The library does that, and takes the weighted sum in one fused step that stores no vector for an
-# edge. Its source is folded, as it gives the exercise away.
+# The **fast form**, in `kgtutor/models/fast/lan.py`, does that on a CPU. It also takes the weighted
+# sum in one fused step that stores no vector for an edge. Its source is folded, as it gives the
+# exercise away.
 
 # %%
-Aggregator = aggregators.Aggregator
-show_source(Aggregator.messages, Aggregator.weights, Aggregator.forward, folded=True)
+show_source(FastLAN.messages, FastLAN.logits, FastLAN.aggregate, folded=True)
 
 # %% [markdown]
-# Let us hold the two forms to the same answer, and time them. We use the sizes in the authors'
-# configuration: $d = 100$, and both ends of 1,024 triples.
+# Let us hold the three forms to the same answer, and time them. `accelerate` turns a plain model
+# into its fast form, with the same parameters. We use the sizes in the authors' configuration:
+# $d = 100$, and both ends of 1,024 triples.
 
 # %%
-model = build("lan", world, dim=100, precision="float32").eval()
+plain = build("lan", world, dim=100, fast=False).eval()
+fast = accelerate(deepcopy(plain), precision="float32")
 batch = world.queries(world.train[torch.randperm(len(world.train))[:1024]])
-hoods, asked = model.neighbourhoods(model.lists, batch[:, 0]), batch[:, 1]
+hoods, asked = plain.neighbourhoods(plain.lists, batch[:, 0]), batch[:, 1]
 distinct = len((hoods.relation * world.num_entities + hoods.neighbour).unique())
 print(f"{len(hoods.owner):,} edges carry only {distinct:,} distinct messages.")
 
-
-def fast() -> Tensor:
-    return model.aggregator(model.aggregator.messages(model.entities, hoods), asked)
-
-
-def in_dgl() -> Tensor:
+forms = {
+    "fast": lambda: fast.aggregate(hoods, fast.messages(hoods), asked),
+    "plain": lambda: plain.aggregate(hoods, plain.messages(hoods), asked),
+}
+if dgl_missing():
+    print(dgl_missing())
+else:
     block = literal.neighbourhood_block(hoods, world.num_entities)
-    return literal.lan_aggregate(model.aggregator, block, model.entities, asked)
+    forms["DGL"] = lambda: literal.lan_aggregate(plain, block, asked)
 
 
 def milliseconds(form) -> float:
@@ -677,14 +720,14 @@ def milliseconds(form) -> float:
     return 1000 * min(timeit.repeat(step, timer=time.process_time, repeat=3, number=1))
 
 
+cost = pd.Series({name: milliseconds(form) for name, form in forms.items()})
+cost.round().to_frame("CPU time, forward and backward (ms)")
+
 # %%
-if dgl_missing():
-    print(dgl_missing())
-else:
-    claim(torch.allclose(fast(), in_dgl(), atol=1e-4), "The two forms give the same vectors.")
-    slow, quick = milliseconds(in_dgl), milliseconds(fast)
-    print(f"CPU time, forward and backward: {slow:.0f} ms in DGL, {quick:.0f} ms in the fast form.")
-    claim(slow > 2 * quick, "The fast form takes less than half the time.")
+with torch.no_grad():
+    quick, *others = (form() for form in forms.values())
+claim([torch.allclose(quick, x, atol=1e-4) for x in others], "The forms give the same vectors.")
+claim(cost.drop("fast") > 1.5 * cost["fast"], "The fast form saves more than a third of the time.")
 
 # %% [markdown]
 # The saving comes from the algebra, and is no fault of DGL's. The same thought matters even more
@@ -738,15 +781,16 @@ results = {name: each.evaluate() for name, each in runs.items()} | {"frequency":
 reciprocal = pd.DataFrame({name: each.ranks["reciprocal rank"] for name, each in results.items()})
 
 
-def with_error(table: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame({"mean": table.mean(), "error": 1.96 * table.sem()})
+def with_error(table) -> pd.DataFrame:
+    mean, error = table.mean(), 1.96 * table.sem()
+    return pd.DataFrame({"mean": mean, "low": mean - error, "high": mean + error})
 
 
 gaps = with_error(reciprocal.sub(reciprocal["LAN"], axis=0))
 figures.intervals(with_error(reciprocal), gaps, against="LAN")
 
 # %%
-low, high = gaps["mean"] - gaps["error"], gaps["mean"] + gaps["error"]
+high = gaps["high"]
 claim(high["frequency"] < 0, "LAN's lead over the frequency baseline is larger than the noise.")
 claim(
     high["MEAN"] > 0 and high["translation average"] > 0,
@@ -755,8 +799,8 @@ claim(
 
 # %% [markdown]
 # On the left the three trained models overlap. On the right, the baseline's interval lies wholly
-# below zero, while the other two give no reason to prefer LAN. That is one seed. Here are three,
-# with the slower LSTM added, and then an Object split.
+# below zero, while the other two cross it. That is one seed. Here are three, with the slower LSTM
+# added, and then an Object split.
 
 # %%
 subjects = load_record("lan-world-subject-20")
@@ -769,8 +813,8 @@ objects
 # %%
 mrr, object_mrr = subjects.summary()["mrr"], objects.summary()["mrr"]
 claim(
-    mrr["translation average"] > mrr["MEAN"] > mrr["LAN"],
-    "For unseen subjects, the translation average leads, and MEAN is ahead of LAN.",
+    mrr["translation average"] > mrr["LAN"] > mrr["MEAN"] and abs(mrr["MEAN"] - mrr["LSTM"]) < 0.01,
+    "For unseen subjects the translation average leads, then LAN. MEAN and the LSTM are level.",
 )
 claim(
     object_mrr["translation average"] > object_mrr["LAN"] > object_mrr["MEAN"],
@@ -778,12 +822,47 @@ claim(
 )
 
 # %% [markdown]
-# The paper finds that LAN beats MEAN, and MEAN beats the LSTM. **On these splits we cannot confirm
-# either.** LAN is a little behind MEAN on one split and a little ahead on the other, by about as
-# much as `std`, the spread between seeds. And `std` leaves out the doubt that comes from having so
-# few queries. The best model in both tables is the one with no aggregator to train.
+# The paper finds that LAN beats MEAN, and MEAN beats the LSTM. We see no sign of the second. LAN is
+# ahead of MEAN, but by about as much as `std`, the spread between seeds. And `std` leaves out the
+# doubt that comes from having so few queries. The best model in both tables is the one with no
+# aggregator to train.
 #
-# Does LAN at least win on some relations? We take the eight commonest, and pool the validation and
+# ### With each side tuned
+#
+# Those runs share their settings, which may suit one model better than the other. So we let LAN and
+# MEAN each choose their own, under the paper's margin loss and under our softmax. Every row had six
+# trials, over the learning rate and either the margin or the number of negatives. Validation picked
+# the winner, which was then trained with three seeds.
+
+# %%
+tuned = load_record("lan-world-tuned")
+tuned
+
+# %%
+figures.seeds(tuned, "Each with its own best settings")
+
+# %%
+winners = tuned.trials().dropna(subset="mrr").groupby("variant")[["valid_mrr", "mrr"]].mean()
+under_margin = winners.loc["LAN, margin"] - winners.loc["MEAN, margin"]
+under_softmax = winners.loc["LAN, softmax"] - winners.loc["MEAN, softmax"]
+claim(under_margin.abs() < 0.015, "Under the margin loss, LAN and MEAN are within 0.015.")
+claim(
+    under_softmax["valid_mrr"] < 0 < under_softmax["mrr"] < 0.03,
+    "Under the softmax, LAN leads by less than 0.03 on test, and does not lead on validation.",
+)
+claim(
+    [winners.loc[f"{x}, softmax"] > winners.loc[f"{x}, margin"] + 0.01 for x in ("LAN", "MEAN")],
+    "The softmax adds over 0.01 to both models, on validation and on test.",
+)
+
+# %% [markdown]
+# With the paper's loss, tuned LAN and tuned MEAN tie. With the softmax LAN is a little ahead on
+# test, but the seeds overlap, and on validation the lead is gone. **On this graph we cannot confirm
+# that LAN beats MEAN, and it is no worse.** The loss has the steadier effect: the softmax helps
+# both models on both splits, which is why it is our default. Both its winners took the most
+# negatives on offer, so more might help again.
+#
+# Does LAN win clearly on some relations? We take the eight commonest, and pool the validation and
 # test queries to get a few more of each.
 
 # %%
@@ -792,9 +871,11 @@ ranks = {
     for name in ("LAN", "MEAN")
 }
 lead = ranks["LAN"]["reciprocal rank"] - ranks["MEAN"]["reciprocal rank"].to_numpy()
-by_relation = lead.groupby(ranks["LAN"]["relation"].to_numpy()).agg(["mean", "sem", "size"])
-by_relation = by_relation.nlargest(8, "size").sort_values("mean", ascending=False)
-figures.leads(by_relation)
+asked_for = ranks["LAN"]["relation"].to_numpy()
+counts = pd.Series(asked_for).value_counts().head(8)
+by_relation = with_error(lead.groupby(asked_for)).loc[counts.index]
+by_relation = by_relation.rename(lambda name: f"{name} ({counts[name]} queries)")
+leads(by_relation.rename(columns={"mean": "difference"}), "MEAN", of="LAN's MRR")
 
 # %%
 claim(
@@ -804,7 +885,8 @@ claim(
 
 # %% [markdown]
 # Each row rests on a couple of dozen queries at most, and the intervals are wide. It would be easy
-# to tell a story about the top row, and unwise.
+# to tell a story about the top row, and unwise: among eight intervals, one may well clear zero by
+# luck alone.
 #
 # ### Why attention has so little to do here
 #
@@ -812,15 +894,16 @@ claim(
 # learned kind? And how far does LAN's output point from the plain mean of the same messages?
 
 # %%
-lan, (entity, query, _) = run.model, graph.test.T
+model, (entity, query, _) = run.model, graph.test.to(run.model.device).T
 with torch.no_grad():
-    heard = lan.messages(lan.lists_with(graph.auxiliary), entity)
-    parts, output = lan.aggregator.weights(heard, query), lan.aggregator(heard, query)
-    unweighted = segment_sum(heard.vectors[heard.which], heard.hoods.owner, len(entity))
-totals = {name: segment_sum(each, heard.hoods.owner, len(entity)) for name, each in parts.items()}
+    heard = model.neighbourhoods(model.lists_with(graph.auxiliary.to(model.device)), entity)
+    messages = lan.LAN.messages(model, heard)  # in the plain form: a row for each neighbour
+    parts, output = model.weights(heard, messages, query), model.aggregate(heard, messages, query)
+    unweighted = segment_sum(messages, heard.owner, heard.size)
+totals = {name: segment_sum(each, heard.owner, heard.size).cpu() for name, each in parts.items()}
 neural_share = totals["neural"] / (totals["neural"] + totals["logic"])
-cosine = torch.cosine_similarity(output, unweighted)
-figures.diagnosis(heard.hoods.owner.bincount(), neural_share, cosine)
+cosine = torch.cosine_similarity(output, unweighted).cpu()
+figures.diagnosis(heard.owner.bincount().cpu(), neural_share, cosine)
 
 # %%
 claim(neural_share.median() < 0.4, "For most queries, logic supplies over 60% of the weight.")
@@ -876,7 +959,7 @@ claim(change.loc["logic only"] < -0.2, "Logic alone loses more than 0.2 on both.
 
 # %%
 continent = names.index("continent (inverse)")  # the only relation that a continent has
-support = logic.with_shrunken_diagonal(confidence)[:, continent]
+support = lan.with_shrunken_diagonal(confidence)[:, continent]
 claim(support == 0, "No relation gives any support to the query 'continent (inverse)'.")
 
 # %% [markdown]
@@ -1092,8 +1175,7 @@ viz.explore(
 # prediction: on a graph with many relations, LAN should pull ahead, and the logic weights should be
 # the reason. Here are recorded runs of LAN, MEAN and logic only, on the paper's own Subject-10
 # split of FB15k, with over a thousand relations. The three share their settings, which are not the
-# paper's: to learn in minutes, they put each answer and its negatives under a softmax, in place of
-# the margin loss.
+# paper's: they use section 4.6's softmax, and take larger steps so as to learn in minutes.
 
 # %%
 fb15k = load_record("lan-fb15k-subject-10")
@@ -1243,7 +1325,7 @@ other
 owner, has, _ = with_reciprocals(other.train, other.num_relations).T
 common = has.bincount().argsort(descending=True, stable=True)[:24]
 figures.rules(
-    logic.rule_confidences(owner, has, 2 * other.num_relations)[common][:, common],
+    lan.rule_confidences(owner, has, 2 * other.num_relations)[common][:, common],
     [other.relation_name(each)[-30:] for each in common.tolist()],
     f"Rules among the {len(common)} commonest of {2 * other.num_relations} relations and inverses",
     digits=None,
@@ -1285,7 +1367,7 @@ joined.assign(queries=by_kind["LAN"]["queries"]).rename_axis("answer is a neighb
 
 # %% [markdown]
 # All this is one seed, with default settings. Before you rely on an order, tune every model on
-# validation and repeat with more seeds, as chapter 8 does.
+# validation and repeat with more seeds, as section 4.8 did.
 #
 # ## Summary
 #
@@ -1295,8 +1377,8 @@ joined.assign(queries=by_kind["LAN"]["queries"]).rename_axis("answer is a neighb
 #   counted rules discount redundancy, and both kinds of weight depend on the query.
 # - Splitting the attention's matrix, and sharing equal messages, leaves no matrix product on an edge.
 # - Attention needs something to choose between. With the few relations of `world`, LAN stays close
-#   to a plain mean and does not beat it. On FB15k it does, but only where the answer is already
-#   a neighbour. Always try MEAN and the translation average first.
+#   to a plain mean, and has no clear lead once both are tuned. On FB15k it leads, but only where
+#   the answer is already a neighbour. Always try MEAN and the translation average first.
 # - Inductive test sets are small. Compare models query by query, and give intervals.
 #
 # <details><summary><b>Why not give a newcomer a fresh vector and take a few gradient steps?</b></summary>

@@ -39,17 +39,18 @@ from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph, KnownAnswers, Names
 from kgtutor.evaluation import evaluate
-from kgtutor.models import Scorer, graph_ops, losses
+from kgtutor.figures import kbgat as figures
+from kgtutor.figures.shared import leads
+from kgtutor.models import Scorer, graph_ops, kbgat, losses
+from kgtutor.models.fast import accelerate
+from kgtutor.models.fast.kbgat import FastAttention
 from kgtutor.models.leak import LeakySampler
 from kgtutor.models.samplers import wrong_answers
-from kgtutor.models.triple_attention import AttentionEncoder, TripleAttention, uniform_weights
 from kgtutor.recipes import load_record
 from kgtutor.reference import dgl_missing
 from kgtutor.reference import kbgat as literal
 from kgtutor.reference.graphs import edges_to_dgl
 from kgtutor.runs import compare_runs
-from kgtutor.figures import kbgat as figures
-from kgtutor.figures.protocol import leads
 
 start_chapter("kbgat")
 world = kgtutor.load("world")
@@ -249,9 +250,6 @@ def encoder_output(entities: Tensor, z: Tensor, residual: Tensor) -> Tensor:
 
 check(encoder_output)
 
-# %%
-show_source(AttentionEncoder.layer_inputs, AttentionEncoder.forward, folded=True)
-
 # %% [markdown]
 # ### Auxiliary edges
 #
@@ -319,7 +317,7 @@ check(path_vectors)
 # encoder starts from its vectors. The encoder is then trained as TransE was, but on its *outputs*.
 # A triple's distance is
 # $D(h, r, t) = \lVert \mathbf h_h'' + \mathbf g_r' - \mathbf h_t'' \rVert_1$. For a true triple $x$
-# and a negative $x'$, the **hinge loss** is chapter 2's margin loss, written with distances
+# and a negative $x'$, the paper's **hinge loss** is chapter 2's margin loss, written with distances
 # and a margin $\gamma$:
 #
 # $$\max\big(0,\; \gamma + D(x) - D(x')\big).$$
@@ -370,7 +368,7 @@ figures.convkb(
 )
 
 # %% [markdown]
-# The decoder learns by the **soft-margin loss**, which is chapter 2's logistic loss:
+# In the paper the decoder learns by the **soft-margin loss**, which is chapter 2's logistic loss:
 # $\log(1 + e^{-yf})$, with $y = 1$ for a true triple and $y = -1$ for a negative.
 #
 # One detail will matter later. The decoder **goes on training its copies** of the vectors, and the
@@ -440,6 +438,31 @@ for label, features in {"with the ReLU": filtered.relu(), "without it": filtered
     print(label, *(features * v).sum((2, 3)).argsort(descending=True).tolist(), sep="\n  ")
 
 # %% [markdown]
+# ### The whole method, in one file
+#
+# You have now met every part of KBGAT. Here they are together, from `kgtutor/models/kbgat.py`,
+# folded because they answer the exercises above. Read them with the formulas beside you.
+#
+# | Section | Formula | In the code |
+# |---|---|---|
+# | 6.2 | $\mathbf c_{ijk}$, $\alpha_{ijk}$ and $\mathbf z_i$ | `triple_vectors`, `weights` and `forward` of `TripleAttention` |
+# | 6.3 | $\mathbf h_i'$ and $\mathbf g_k'$, then $\mathbf h_i''$ | `layer_inputs`, then `forward`, of `AttentionEncoder` |
+# | 6.3 | minus the distance $D$ | `KBGAT.encoder_scores` |
+# | 6.4 | the score $f$ | `convkb_score`, called by `ConvKB.forward` |
+# | 6.3, 6.4 | both losses | `KBGAT.loss` |
+#
+# `loss` draws the negatives, scores them beside the true answer, and hands both to the stage's own
+# loss. `start_encoder` and `start_decoder` are the two arrows marked "copy" in section 6.1.
+
+# %%
+show_source(kbgat.TripleAttention, kbgat.AttentionEncoder, folded=True)
+show_source(kbgat.convkb_score, kbgat.ConvKB, folded=True)
+show_source(kbgat.KBGAT, folded=True)
+
+# %% [markdown]
+# That is the **plain form**, and `fast=False` trains with it. By default a few of its methods are
+# replaced by section 6.7's, which a test holds to the same loss, gradients and scores.
+#
 # ## 6.5 Train it
 #
 # Like the authors, we leave the target edges in the graph (section 3.9). Elsewhere we differ, so as
@@ -451,8 +474,15 @@ for label, features in {"with the ReLU": filtered.relu(), "without it": filtered
 # | auxiliary edges | all, or two for each sender | at most eight for each receiver |
 # | $\mathbf W_E$ and $\mathbf W_R$ start | at random | as the identity, which preserves TransE's work |
 # | the encoder trains on | the whole graph at once, for 3,000 steps or more | mini-batches, for a few hundred steps |
-# | ConvKB starts | at random, with 50 or 500 filters | as a translation (exercise 6.9), with 8 filters |
+# | ConvKB starts | at random, with 50 or 500 filters | with 8 filters, as a translation (exercise 6.9); on a dense graph, at random |
+# | the loss is | the hinge, then the soft margin | in every stage, a softmax over the answer and 16 negatives |
 # | the epoch kept is | the last | each stage's best on validation |
+#
+# Why change the loss? Most random negatives are absurd, such as a language offered as a currency,
+# and soon teach nothing. Section 2.2's softmax, taken over a sample (`loss="sampled-softmax"`),
+# pushes hardest on the few that score high, which are the ones that cost the answer its rank. It
+# also has no margin to choose. Give a `margin`, and the first two stages use the paper's hinge.
+# `decoder={"loss": "logistic"}` restores the third.
 #
 # One call runs all three stages. We also pass a hook, which notes after each epoch how much weight
 # the edges of each length receive.
@@ -485,7 +515,7 @@ claim(abs(best.decoder - best.encoder) < 0.025, "The decoder ends about where th
 # little higher. The decoder starts from that level, and adds next to nothing.
 #
 # Now train with your own parts. Once exercises 6.2 and 6.7 pass, delete `graph_ops.` and `losses.`
-# below. We skip the decoder to save time.
+# below. This encoder learns by the paper's hinge, and we skip the decoder to save time.
 
 # %%
 mine = kgtutor.train(
@@ -529,7 +559,7 @@ viz.explore(
 # out later.
 
 # %%
-edges = model.paths.edges
+edges = model.edges
 in_degree = edges.receiver.bincount()[edges.receiver]
 shares = model.attention_weights()["layer 2"] * in_degree
 by_hop = run.history.query("stage == 'encoder'").set_index("epoch").filter(like="-hop")
@@ -543,7 +573,7 @@ figures.attention_overview(shares, by_hop)
 # %%
 flattened = deepcopy(model)
 for layer in (*flattened.encoder.heads, flattened.encoder.output):
-    layer.softmax = uniform_weights
+    layer.softmax = kbgat.uniform_weights
 
 with torch.no_grad():
     learned, flat = (evaluate(each.stage_scorer("encoder"), world) for each in (model, flattened))
@@ -603,7 +633,8 @@ claim(change.iloc[4:].idxmin() == "no pretraining", "Losing the pretraining cost
 #
 # ## 6.7 Making it fast
 #
-# Written literally, both halves of KBGAT are slow. Each has an exact shortcut.
+# In the plain form, both halves of KBGAT are slow. Each has an exact shortcut, which the **fast
+# form** in `kgtutor/models/fast/kbgat.py` takes.
 #
 # ### Project entities, not edges
 #
@@ -648,17 +679,18 @@ def logit_tables(
 check(logit_tables)
 
 # %%
-show_source(TripleAttention.weights, TripleAttention.forward, folded=True)
+show_source(FastAttention.logits, FastAttention.forward, folded=True)
 
 # %% [markdown]
-# Let us give both forms the same weights, and time a forward and a backward pass.
+# `accelerate` turns a plain head into a fast one with the same weights. Let us time a forward and
+# a backward pass of each, and of the head in DGL.
 
 
 # %%
-def race(literal_form: Callable[[], Tensor], fast_form: Callable[[], Tensor]) -> None:
-    slow, fast = (min(repeat(form, number=1, repeat=3)) for form in (literal_form, fast_form))
-    print(f"literal {1000 * slow:.1f} ms, fast {1000 * fast:.1f} ms: {slow / fast:.0f}x")
-    claim(torch.allclose(literal_form(), fast_form(), atol=1e-3), "The two forms agree.")
+def race(label: str, slow_form: Callable[[], Tensor], fast_form: Callable[[], Tensor]) -> None:
+    slow, fast = (min(repeat(form, number=1, repeat=3)) for form in (slow_form, fast_form))
+    print(f"{label} {1000 * slow:.1f} ms, fast {1000 * fast:.1f} ms: {slow / fast:.0f}x")
+    claim(torch.allclose(slow_form(), fast_form(), atol=1e-3), "The two forms agree.")
     claim(slow > 2 * fast, "The fast form is more than twice as fast.")
 
 
@@ -668,16 +700,21 @@ def with_backward(z: Tensor) -> Tensor:
 
 
 torch.manual_seed(0)
-head = TripleAttention(100, 100, precision="float32")
-tables = [torch.randn(size, 100) for size in (world.num_entities, model.paths.num_relations)]
+head = kbgat.TripleAttention(100, 100)
+quick = accelerate(deepcopy(head), precision="float32")
+tables = [torch.randn(size, 100) for size in (world.num_entities, 2 * world.num_relations)]
+
+
+def fast_head() -> Tensor:
+    return with_backward(quick(*tables, edges))
+
+
+race("plain", lambda: with_backward(head(*tables, edges)), fast_head)
 if dgl_missing():
     print(dgl_missing())
 else:
-    in_dgl = edges_to_dgl(edges, "path")
-    race(
-        lambda: with_backward(literal.triple_attention(in_dgl, *tables, head.w1, head.w2)),
-        lambda: with_backward(head(*tables, model.paths)),
-    )
+    in_dgl = partial(literal.triple_attention, edges_to_dgl(edges, "path"))
+    race("DGL", lambda: with_backward(in_dgl(*tables, head.w1, head.w2)), fast_head)
 
 # %% [markdown]
 # ### ConvKB is piecewise linear
@@ -695,8 +732,9 @@ figures.pieces(knots=torch.tensor([-1.0, 0.0, 1.0]), weights=torch.tensor([1.0, 
 
 # %% [markdown]
 # So work out each piece's slope and offset once. A candidate then only looks up its piece, and does
-# one multiplication and one addition, however many filters there are. The library sorts each
-# coordinate of the entity table in advance, which makes finding the pieces cheap too.
+# one multiplication and one addition, however many filters there are. The fast form
+# (`kgtutor/models/fast/piecewise.py`) sorts each coordinate of the entity table in advance, which
+# makes finding the pieces cheap too.
 #
 # ### Exercise 6.12: From ReLUs to straight pieces
 #
@@ -725,6 +763,7 @@ filled_in = [torch.cat([query.expand(len(everyone), 2), everyone], dim=1) for qu
 with torch.no_grad():
     scorer = model.decoder.scorer()
     race(
+        "literal",
         lambda: torch.stack([literal.convkb_by_convolution(model.decoder, x) for x in filled_in]),
         lambda: scorer.candidates(*asked.T),
     )
@@ -980,23 +1019,23 @@ figures.clean_and_leaky(by_exposure, "Where the leak helps", ylabel="exposure")
 
 # %%
 gain = by_exposure.leaky - by_exposure.clean
-claim(leaked.mrr > result.mrr + 0.01, "The leak raises the test MRR.")
+claim(leaked.mrr > result.mrr + 0.05, "The leak raises the test MRR by more than 0.05.")
 claim(
     gain["high"] > gain[["low", "middle"]].mean(),
     "The most exposed third gains more than the rest.",
 )
-claim(
-    leaky_run.evaluate("valid").mrr > best.decoder, "Validation rises too, so it gives no warning."
-)
+lift = leaky_run.evaluate("valid").mrr - best.decoder
+claim(lift > 0, "Validation rises too, so it gives no warning.")
+claim(lift > best.decoder - best.transe, "It gains more from the leak than from both later stages.")
 
 # %% [markdown]
-# The other two thirds gain a little as well. Vectors are shared, so sparing one triple also helps
-# those that resemble it.
+# The other two thirds gain as well. Vectors are shared, so sparing one triple also helps those that
+# resemble it.
 #
-# The effect is modest here, because `world` is sparse and we train briefly. Kinship, a record of
-# who calls whom by which kin term, is dense. We recorded both samplers on it, with the paper's
-# split and a small decoder, whose settings were chosen on clean validation scores. We also removed
-# the encoder, so that TransE feeds ConvKB directly.
+# So even on a sparse graph, and with brief training, the bug is worth more than the encoder and the
+# decoder together. Kinship, a record of who calls whom by which kin term, is dense. We recorded
+# both samplers on it, with the paper's split, the paper's losses and a small decoder. We also
+# removed the encoder, so that TransE feeds ConvKB directly.
 
 # %%
 records = {"clean": load_record("kbgat-kinship"), "leaky": load_record("kbgat-kinship-leak")}
@@ -1130,11 +1169,8 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 # the changes of section 6.5. To take minutes on a CPU, it has half the paper's width, and at most
 # two auxiliary edges for each receiver.
 #
-# We also change the loss. Most random negatives are absurd, such as a film offered as somebody's
-# nationality, and soon teach nothing. Yet the authors' encoder draws only two for each triple. In
-# all three stages we put the true answer and 64 negatives under section 2.2's softmax
-# (`loss="sampled-softmax"`). It pushes hardest on the few that score high, which are the ones that
-# cost the answer its rank. The table gives test scores, and the curve follows validation.
+# Its softmax sets each answer against 64 negatives, where the authors' encoder draws only two for
+# each triple. The table gives test scores, and the curve follows validation.
 
 # %%
 fb15k = load_record("kbgat-fb15k-237")

@@ -34,11 +34,11 @@ from torch.nn.utils import prune
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph
+from kgtutor.figures import dura as figures
+from kgtutor.figures.shared import leads
 from kgtutor.models import dura as regularizers
 from kgtutor.recipes import beside_published, load_record
 from kgtutor.runs import compare_runs
-from kgtutor.figures import dura as figures
-from kgtutor.figures.protocol import leads
 
 start_chapter("dura")
 world = kgtutor.load("world")
@@ -262,13 +262,14 @@ figures.felines({"Spread along the line: lions are left out": 3.0, "Gathered: li
 #
 # Try it on the tigers at $(2, 3)$. The squared distance from $\mathbf q$ is 9. Twice the score is
 # 8, the penalty is $4 + 13 = 17$, and $8 - 17 = -9$. Now try it on the model that we trained, with
-# thousands of real facts. (`carry` makes $\mathbf q$.)
+# thousands of real facts. (`tail_query` makes $\mathbf q$.)
 
 # %%
 model = deepcopy(plain.model).cpu().double().requires_grad_(False)
 facts = world.train
 head, relation, tail = facts.T
-q, t = model.carry(model.entities[head], relation), model.entities[tail]
+q = model.scoring.tail_query(model.entities[head], model.relations[relation])
+t = model.entities[tail]
 
 score = model.scorer().triples(facts)
 twin = -(q - t).square().sum(1)
@@ -447,19 +448,6 @@ def diagonal_dura(
 check(diagonal_dura)
 
 # %% [markdown]
-# These are all the library's regularisers. Unfold them when you have written your own.
-
-# %%
-show_source(
-    regularizers.fro,
-    regularizers.n3,
-    regularizers.basic_dura,
-    regularizers.dura,
-    regularizers.diagonal_dura,
-    folded=True,
-)
-
-# %% [markdown]
 # ## 7.7 Does it work?
 #
 # The model `complex-dura` is the ComplEx of section 7.2 with the penalty added, and no other
@@ -481,7 +469,7 @@ claim(
 # guessed from the rest.
 #
 # Now RESCAL, with your own penalty. `regularizer` accepts any function, and reads its parameters'
-# names to know what to pass it: `h`, `t`, `hr`, `tr`, `h2`, `r2`, `t2`, `lambda1` or `lambda2`.
+# names to know what to pass it: `h`, `r`, `t`, `hr`, `tr`, `h2`, `r2`, `t2`, `lambda1` or `lambda2`.
 # **Change `regularizers.dura` to `dura`** to train with your answer to exercise 7.8.
 
 # %%
@@ -680,8 +668,9 @@ claim(
 # %% [markdown]
 # DURA's curve is a gentle hill that ends in a cliff. Exercise 7.2 suggests why. Scale all the
 # vectors by a small $s$: the scores scale as $s^3$, but the penalty on the entities as $s^2$. Near
-# zero the penalty wins, and with a large $\lambda$ the model never gets away from there. If a
-# regularised model learns nothing, try halving $\lambda$ first.
+# zero the penalty wins, and with a large $\lambda$ the model never gets away from there. A run
+# whose scores have gone flat, or that does no better than counting, says so wherever it is shown.
+# If you see that, try halving $\lambda$ first.
 #
 # The curves also peak in different places. Had we given them all DURA's best $\lambda$, FRO would
 # have looked worse than no regulariser at all. So we took each curve's own peak, trained with it on
@@ -840,6 +829,33 @@ claim(
 # paper that gave them only to its own method could report a win that its method did not earn. The
 # weights bring no steady gain on this graph, so the library leaves them off.
 #
+# ### The whole method, in one file
+#
+# You have now met every part of DURA's loss. Here it is, from `kgtutor/models/dura.py`, folded
+# because it answers several exercises. For a batch of $B$ facts it computes
+#
+# $$\mathcal L = \frac{\sum w(t)\, \ell(h, r, t)}{\sum w(t)} + \frac{\lambda}{B} \sum \Omega(h, r, t).$$
+#
+# Read it from the end. `objective` is that sum. Its first term is `weighted_cross_entropy`, with
+# section 7.2's $\ell$, and with `frequency_weights` as $w$ (or 1 throughout, by default). For the
+# second, `penalties` picks one of the regularisers of sections 7.3 to 7.6. `Factors` is all that
+# they may see, and its `tr` is the mirror's $\mathbf t \mathbf R_r^\top$.
+
+# %%
+show_source(regularizers.frequency_weights, regularizers.weighted_cross_entropy, folded=True)
+show_source(
+    regularizers.fro, regularizers.n3, regularizers.basic_dura, regularizers.dura, folded=True
+)
+show_source(regularizers.Factors, regularizers.penalties, regularizers.objective, folded=True)
+
+# %% [markdown]
+# No model is named in that code. So the penalty also fits a scoring function of your own, if its
+# query vector is linear in the head: `kgtutor.train("complex-dura", world, scoring=MyScoring)`.
+#
+# With `fast=False`, training runs just these lines. By default it runs a replacement from
+# `kgtutor/models/fast/`, which keeps no table of scores, and uses exercise 7.10's form where the
+# relation is diagonal. A test holds the two to the same loss, gradients and scores.
+#
 # ## 7.10 Inside the vectors
 #
 # We argued that DURA gathers the answers to a query. Does it? Take the eight language families
@@ -995,7 +1011,8 @@ viz.learning_curves({"no penalty": unpenalised} | tried, title="Choosing λ", ba
 #
 # - If the best $\lambda$ is the smallest or the largest, a better one may lie beyond it. Extend
 #   `WEIGHTS` that way.
-# - A curve far below the one with no penalty has gone over section 7.9's cliff.
+# - A curve far below the one with no penalty has gone over section 7.9's cliff. On a small or dense
+#   graph the cliff comes early, which is why the default $\lambda$ is lower there.
 # - A curve that is still rising at its end needs more `epochs`.
 #
 # Settle all that first. Then take the winner on validation, and look at the test facts once.

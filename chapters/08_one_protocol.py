@@ -33,9 +33,10 @@ from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data.splits import pair_keys
 from kgtutor.evaluation import bootstrap
+from kgtutor.figures import protocol as figures
+from kgtutor.figures.shared import leads
 from kgtutor.recipes import beside_published, load_record
 from kgtutor.runs import compare_runs
-from kgtutor.figures import protocol as figures
 
 start_chapter("protocol")
 world = kgtutor.load("world")
@@ -146,20 +147,31 @@ tuned = load_record("protocol-world-tuned")
 print(tuned.provenance)
 figures.tuning(tuned)
 
+# %% [markdown]
+# Look at where the winners lie. For TransE, LAN and KBGAT the best trial is at the edge of the
+# range, so a better one may lie beyond it. We stop because the budget is spent, and we say so.
+#
+# How much can hang on tuning? Section 4.8 gave twelve trials each to LAN and to MEAN, which is LAN
+# with a plain average in place of its attention. They varied the loss, its margin or negatives, and
+# the learning rate. None of the settings was absurd.
+
 # %%
-tried = tuned.trials().query("seed == 0").groupby("variant")["valid_mrr"]
-claim(
-    (tried.max() - tried.min())["LAN"] > tried.max().max() - tried.max()["LAN"],
-    "LAN's margin moves it further than the gap between its best trial and the leader's.",
-)
+search = load_record("lan-world-tuned")
+print(search.provenance)
+tried = search.trials().query("seed == 0")
+extremes = tried["valid_mrr"].groupby(tried["variant"].str.split(",").str[0]).agg(["min", "max"])
+extremes = extremes.set_axis(["worst trial", "best trial"], axis=1)
+viz.bars(extremes, "validation MRR (recorded)", "Whichever model you tune wins")
+
+# %%
+worst, best = extremes["worst trial"], extremes["best trial"]
+claim(best.max() - best.min() < 0.01, "At their best, the two models are within 0.01.")
+claim(best.min() > worst.max() + 0.08, "Either one's best trial beats the other's worst by 0.08.")
 
 # %% [markdown]
-# Look at LAN. One number, its margin, decides whether it is the worst model here or a contender. An
-# author who tuned their own method and ran LAN "with default settings" would be reporting that
-# number's effect as their own.
-#
-# Look also at where the winners lie. For TransE, LAN and KBGAT the best trial is at the edge of the
-# range, so a better one may lie beyond it. We stop because the budget is spent, and we say so.
+# Tuned, the two are level. Yet tune either one, leave the other at an unlucky setting, and you have
+# a handsome win. An author who tuned their own method and ran its rival "with default settings"
+# could be reporting the effect of a margin and a learning rate as their own.
 #
 # ## 8.3 The contest
 #
@@ -371,7 +383,7 @@ claim(
 
 # %%
 viz.explore(
-    lambda reference: figures.leads(table.against(reference).drop("frequency"), reference),
+    lambda reference: leads(table.against(reference).drop("frequency"), reference),
     reference=viz.choice("against", list(entrants), "TransE"),
 )
 
@@ -385,8 +397,8 @@ claim(abs(over_lan.loc["KBGAT", "difference"]) < 0.035, "KBGAT and LAN are close
 # %% [markdown]
 # Read these with care. An interval that holds zero does not show that two models are equal, only
 # that this test is too small to order them. And an interval knows only about the luck that we
-# resampled. It knows nothing of another graph, or of a better search: LAN's margin moved its score
-# by more than the width of any of these intervals.
+# resampled. It knows nothing of another graph, or of a better search: in section 8.2, tuning moved
+# LAN's score by more than the width of any of these intervals.
 #
 # ## 8.6 Quality against cost
 #
@@ -588,12 +600,16 @@ claim(
     newcomers["translation average"] > newcomers["LAN"] - 0.03,
     "TransE's translation average, which trains no aggregator, keeps up with it or does better.",
 )
+claim(
+    search.summary()["mrr"] < newcomers["translation average"],
+    "Untuned, it is still ahead of tuned LAN and tuned MEAN.",
+)
 
 # %% [markdown]
 # This split has other queries and fewer training facts, so do not set these scores beside the
-# earlier ones. These runs also use default settings, and you have seen what tuning did for LAN. The
-# safe conclusion is modest: LAN can do a job that the other three cannot, and even at that job a
-# simple baseline deserves a run.
+# earlier ones. These runs use default settings, but section 4.8's tuning did not lift LAN past the
+# translation average. The safe conclusion is modest: LAN can do a job that the other three cannot,
+# and even at that job a simple baseline deserves a run.
 #
 # ## 8.8 At benchmark scale
 #

@@ -29,8 +29,8 @@ from torch import Tensor, nn
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import split, with_reciprocals
-from kgtutor.models import Model, Scorer, Stage
 from kgtutor.figures import own_graph as figures
+from kgtutor.models import Model, Scorer, Stage
 
 start_chapter("own_graph")
 figures.workflow()
@@ -489,7 +489,7 @@ claim(
 # %% [markdown]
 # These weights, unlike our picture of similar entities, really are part of the calculation, and
 # they change with the question. That does not make the answers right. Uruguay's language is
-# Spanish: look for it on the list, and see whether the other entries are even languages. Three
+# Spanish: look for it on the list, and see which languages LAN puts ahead of it. Three
 # facts are thin evidence, and belonging to the United Nations says next to nothing. When the weight
 # rests on a fact like that, even a right answer is little more than a guess. An explanation is
 # there to tell you so.
@@ -618,6 +618,10 @@ claim(
 # That is a respectable start for thirty lines, and not yet a verdict. Its rival had three tries at
 # a setting, and has twice as many numbers for each entity. We also compared on validation, on
 # purpose: while you are still changing a model, leave the test facts alone.
+#
+# If only the score is new, you need less than this. A subclass of `Scoring` with one method,
+# `tail_query`, can go in `scoring=`, and train with the library's losses, penalties and encoders.
+# The project's `docs/models.md` shows how.
 #
 # ## 9.8 Capstone project
 #

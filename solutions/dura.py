@@ -360,7 +360,8 @@ mirror = Exercise(
         The tail meets the matrix's second index, so it is carried by the transpose. A diagonal
         matrix is its own transpose, so a test on CP would never find this bug. Nor would training
         crash: it would quietly minimise another penalty. An identity that must hold, such as the
-        two ways of getting one score, is the test that catches it.
+        two ways of getting one score, is the test that catches it. In the library the two lines
+        are `RESCAL.tail_query` and `RESCAL.head_query`.
     """,
     examples=[(row(1, 0), torch.tensor([[[0.0, 2.0], [0.0, 0.0]]]), row(0, 1))],
     random_case=lambda size: (
@@ -395,8 +396,8 @@ diagonal = Exercise(
     explanation="""
         The result is $\\sum_k (|h_k|^2 + |t_k|^2)(\\lambda_1 + \\lambda_2 |r_k|^2)$. Read it as
         weight decay on the entities, at a rate that the relation sets for each coordinate: an
-        entity pays more in the coordinates that the relation amplifies. The library switches to
-        this form for CP and ComplEx, which saves carrying the tail back.
+        entity pays more in the coordinates that the relation amplifies. The fast form switches to
+        this one for CP and ComplEx, which saves carrying the tail back.
     """,
     examples=[(row(1), row(4), row(9), 1.0, 1.0), (row(1), row(4), row(9), 0.5, 1.5)],
     random_case=lambda size: (*squares(size), *lambdas()),

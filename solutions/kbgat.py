@@ -52,7 +52,8 @@ vectors = Exercise(
     ],
     explanation="""
         Three gathers and one product. Notice the cost: an entity with 500 edges is copied, and
-        multiplied by the same weights, 500 times. Section 6.7 removes that waste.
+        multiplied by the same weights, 500 times. That is the plain form,
+        `TripleAttention.triple_vectors`, and section 6.7 removes the waste.
     """,
     examples=[NOLAN[:4]],
     random_case=lambda size: layer_case(size)[:4],
@@ -131,7 +132,7 @@ def attention_head(
     sender, relation, receiver = edges.unbind(1)
     c = torch.cat([entities[receiver], entities[sender], relations[relation]], dim=1) @ w1.T
     alpha = segment_softmax(F.leaky_relu(c @ w2, 0.2), receiver, len(entities))
-    return c.new_zeros(len(entities), len(w1)).index_add(0, receiver, alpha[:, None] * c)
+    return segment_sum(alpha[:, None] * c, receiver, len(entities))
 
 
 head = Exercise(
@@ -149,7 +150,8 @@ head = Exercise(
     explanation="""
         This is GAT with one change: the thing that is scored and summed is the edge's vector, and
         not the sender's. The relation therefore acts twice. It helps to set an edge's weight, and
-        it is part of what the edge delivers.
+        it is part of what the edge delivers. `segment_sum` is an `index_add` into zeros, and the
+        library's head is `TripleAttention`.
     """,
     examples=[NOLAN, (*NOLAN[:2], torch.tensor([[0, 1, 2]]), *NOLAN[3:])],
     random_case=layer_case,
@@ -199,7 +201,7 @@ output = Exercise(
     explanation="""
         An entity that receives no edges has $\\mathbf z = 0$, so without the residual all such
         entities would share one vector. Unit length stops the hinge loss from meeting its margin
-        just by making every entity's vector longer.
+        just by making every entity's vector longer. This is the end of `AttentionEncoder.forward`.
     """,
     examples=[(torch.tensor([[3.0, 4.0]]), torch.zeros(1, 2), torch.eye(2))],
     random_case=lambda size: (
@@ -307,8 +309,9 @@ paths = Exercise(
     ],
     explanation="""
         An index of -1 raises no error: it quietly fetches the last relation, so the padding has to
-        be masked. Appending a row of zeros to `relations` works too. Note that a sum forgets
-        order: "mother's brother" and "brother's mother" get the same vector.
+        be masked. Appending a row of zeros to `relations` works too, and is what the library does.
+        Note that a sum forgets order: "mother's brother" and "brother's mother" get the same
+        vector.
     """,
     examples=[(torch.tensor([[1.0], [10.0]]), torch.tensor([[0, -1], [0, 1]]))],
     random_case=paths_case,
@@ -548,7 +551,7 @@ pieces = Exercise(
     explanation="""
         Each knot switches one more term on, so slopes and offsets are running totals. With
         `piece = torch.searchsorted(knots.sort().values, x)`, the whole sum is
-        `slopes[piece] * x + offsets[piece]`. The library also handles ReLUs that face left, which
+        `slopes[piece] * x + offsets[piece]`. The fast form also handles ReLUs that face left, which
         start on and are switched off.
     """,
     examples=[(torch.tensor([0.0, 1.0]), torch.tensor([1.0, -3.0]))],

@@ -67,9 +67,8 @@ projecting = Exercise(
         "Keep that sum as `[E, 1]`, with `keepdim=True`, so that it can scale a row of `normals`.",
     ],
     explanation="""
-        `along` is how far each vector reaches in the direction of its normal. Subtract that much
-        of the normal, and nothing is left in that direction. The last line is
-        `vectors - along * normals` in one operation.
+        The inner product is how far each vector reaches in the direction of its normal. Subtract
+        that much of the normal, and nothing is left in that direction.
     """,
     examples=[(tensor([[2.0, 1.0]]), tensor([[0.6, 0.8]]))],
     random_case=lambda size: (
@@ -96,7 +95,7 @@ def _(vectors, normals):
 
 
 def mean_aggregate(messages: Tensor, owner: Tensor, size: int) -> Tensor:
-    totals = messages.new_zeros(size, messages.shape[1]).index_add(0, owner, messages)
+    totals = segment_sum(messages, owner, size)
     return totals / torch.bincount(owner, minlength=size).clamp(min=1)[:, None]
 
 
@@ -112,8 +111,8 @@ averaging = Exercise(
     ],
     explanation="""
         A total of zero divided by a count of 1 is the zero vector that an entity without
-        neighbours should get. A flat list with owners needs no padding, so there is no padding to
-        average in by mistake.
+        neighbours should get. `segment_sum` is an `index_add` into zeros. A flat list with owners
+        needs no padding, so there is no padding to average in by mistake.
     """,
     examples=[(tensor([[1.0], [3.0], [10.0]]), tensor([0, 0, 1]), 3)],
     random_case=lambda size: (torch.randn(2 * size, dim_for(size)), owners(size), size + 1),
@@ -313,7 +312,7 @@ attending = Exercise(
     explanation="""
         The tanh is what lets the query matter. Without it the logit would be one term for the
         query plus one for the message. The first is the same for all of an entity's neighbours,
-        so the softmax would cancel it.
+        so the softmax would cancel it. In the library, `LAN.logits` is the first line.
     """,
     random_case=attention_case,
 )
@@ -375,8 +374,8 @@ fitting = Exercise(
     ],
     explanation="""
         A pair costs nothing once the true triple leads by the margin, so training attends to the
-        pairs that are still close. LAN calls this function twice a step: once with scores from
-        the output vectors, and once with scores from the input vectors.
+        pairs that are still close. With the paper's loss, LAN calls this function twice a step:
+        once with scores from the output vectors, and once with scores from the input vectors.
     """,
     examples=[(tensor([-1.0]), tensor([[-1.5, -4.0]]), 1.0)],
     random_case=lambda size: (
@@ -426,7 +425,8 @@ masking = Exercise(
     explanation="""
         The opposite of "both match" is "*either* differs". The faulty mask hides all of a
         country's borders whenever one of them is the target. The model would never learn to infer
-        one border from the others, which is just what it must do at test time.
+        one border from the others, which is just what it must do at test time. The library's
+        `LAN.is_masked` asks the opposite question, and so has the `&`.
     """,
     examples=[(tensor([0, 0, 1]), tensor([5, 6, 5]), tensor([0, 0, 0]), tensor([[0, 5]]))],
     random_case=lambda size: (
@@ -519,7 +519,8 @@ halving = Exercise(
     explanation="""
         A linear map of a joined vector is the sum of two smaller maps. The products now cost one
         row for each query and one for each message, where they cost one for each *pair*. Only the
-        addition, the tanh and the read-out are left to do pair by pair.
+        addition, the tanh and the read-out are left to do pair by pair. `FastLAN.logits` makes
+        this split.
     """,
     random_case=lambda size: (
         torch.randn(size, dim_for(size)),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from kgtutor.figures.start import answers
+from kgtutor.figures.shared import answers, legend_below, pointer
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from sklearn.manifold import TSNE
@@ -37,14 +37,6 @@ LOOKS = {
     "basic DURA": (PURPLE, "D"),
     "DURA": (BLUE, "o"),
 }
-
-
-def legend_below(plot: Plot, ax: Axes, columns: int) -> None:
-    """One legend, from `ax`, for all the panels."""
-    for each in plot.axes:
-        if own := each.get_legend():
-            own.remove()
-    plot.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
 
 
 def family(graph: KnowledgeGraph) -> Plot:
@@ -98,12 +90,9 @@ def overfitting(histories: Mapping[str, pd.DataFrame]) -> Plot:
     return plot
 
 
-def _vector(ax: Axes, tip: Sequence[float], name: str, colour: str, offset: Any) -> None:
-    style = {"arrowstyle": "-|>", "color": colour, "lw": 2, "shrinkA": 0, "shrinkB": 0}
-    ax.annotate("", (tip[0], tip[1]), (0, 0), arrowprops=style)
-    ax.annotate(
-        name, (tip[0], tip[1]), offset, textcoords="offset points", color=colour, ha="right"
-    )
+def _vector(ax: Axes, tip: tuple[float, float], name: str, colour: str, offset: Any) -> None:
+    pointer(ax, (0, 0), tip, colour)
+    ax.annotate(name, tip, offset, textcoords="offset points", color=colour, ha="right")
 
 
 def _plane(ax: Axes, length: float, spread: float, score: float) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from kgtutor.figures.shared import legend_below
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgb
 from matplotlib.patches import Patch, Rectangle
@@ -164,7 +165,7 @@ def by_relation(results: Mapping[str, Evaluation]) -> Plot:
     axes[0].set_ylabel("relation (test facts)")
     if len(common) < (count := len(model.by("relation"))):
         plot.suptitle(f"The {len(common)} commonest of {count} relations", size=10)
-    plot.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    legend_below(plot, axes[0], 2)
     return plot
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 import torch
+from kgtutor.figures.shared import legend_below
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from torch import Tensor
@@ -247,7 +248,7 @@ def draws(counts: Mapping[str, Tensor], trained: Tensor, hidden: Tensor, query: 
     axes[0].set(ylabel="times drawn as a negative", ylim=(-0.07 * top, 1.07 * top))
     axes[0].locator_params(axis="y", integer=True)
     plot.suptitle(plain(query), size=10)
-    plot.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    legend_below(plot, axes[0], 2)
     return plot
 
 

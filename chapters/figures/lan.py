@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from kgtutor.figures.shared import leads, legend_below, name_rows, seed_dots
 from matplotlib.axes import Axes
 from torch import Tensor
 
@@ -167,29 +168,16 @@ def case_study(predictions: Mapping[str, Prediction], title: str) -> Plot:
 
 
 def intervals(scores: pd.DataFrame, gaps: pd.DataFrame, against: str) -> Plot:
-    """Means with their intervals. Each table has the columns `mean` and `error`."""
-    plot, (left, right) = figure(2, height=2.5, sharey=True)
-    for ax, table in ((left, scores), (right, gaps.drop(against))):
-        places = scores.index.get_indexer(table.index)
-        ax.errorbar(table["mean"], places, xerr=table["error"], fmt="o", color=BLUE, capsize=3)
-        ax.grid(axis="y")
-    left.set_yticks(range(len(scores)), scores.index)
-    left.set(xlabel="test MRR", title="Each model", ylim=(len(scores) - 0.5, -0.5))
-    right.axvline(0, color=INK, lw=1)
-    right.set(xlabel=f"MRR minus {against}'s", title="Query by query")
-    return plot
-
-
-def leads(table: pd.DataFrame) -> Plot:
-    """LAN's lead over MEAN by relation. The table has the columns `mean`, `sem` and `size`."""
-    plot, ax = figure(height=1.2 + 0.25 * len(table))
-    places = range(len(table))
-    ax.errorbar(table["mean"], places, xerr=1.96 * table["sem"], fmt="o", color=BLUE, capsize=3)
-    ax.axvline(0, color=INK, lw=1)
-    ax.set_yticks(places, [f"{plain(name)} ({size})" for name, size in table["size"].items()])
-    ax.set(xlabel="LAN's MRR minus MEAN's, with a 95% interval", ylabel="relation (queries)")
-    ax.set(title="To the right of the line, LAN is ahead", ylim=(len(table) - 0.5, -0.5))
-    ax.grid(axis="y")
+    """Each model's MRR, and its paired gap. Both tables have `mean`, `low` and `high`."""
+    plot, (left, right) = figure(2, height=2.5)
+    scores = scores.sort_values("mean", ascending=False)
+    left.hlines(range(len(scores)), scores["low"], scores["high"], color=BLUE, lw=2)
+    left.plot(scores["mean"], range(len(scores)), "o", color=BLUE, ms=7)
+    name_rows(left, scores.index)
+    left.set(xlabel="test MRR", title="Each model")
+    left.grid(axis="x")
+    leads(gaps.drop(against).rename(columns={"mean": "difference"}), against, ax=right)
+    right.set_title("Query by query")
     return plot
 
 
@@ -209,22 +197,18 @@ def diagnosis(neighbours: Tensor, neural_share: Tensor, cosine: Tensor) -> Plot:
 
 
 def seeds(record: Record, title: str) -> Plot:
-    """A dot for each recorded run, on validation and on test."""
-    trials = record.trials()
+    """A dot for each run that was tested, on validation and on test."""
+    trials = record.trials().dropna(subset="mrr")
     order = list(trials["variant"].unique())
-    plot, axes = figure(2, height=1.3 + 0.28 * len(order), sharey=True, sharex=True)
+    plot, axes = figure(2, height=1.5 + 0.3 * len(order), sharey=True, sharex=True)
     panels = {"valid_mrr": "validation MRR", "mrr": "test MRR"}
     for ax, (column, label) in zip(axes, panels.items(), strict=True):
-        means = trials.groupby("variant", sort=False)[column].mean()
-        ax.axvline(means.iloc[0], color=GREY, ls=":", lw=1.2)
-        places = trials["variant"].map(order.index)
-        ax.scatter(trials[column], places, color=BLUE, alpha=0.6, s=22, label="one seed")
-        ax.scatter(means, range(len(order)), color=RED, marker="|", s=170, label="mean")
-        ax.set(xlabel=label, ylim=(len(order) - 0.5, -0.5))
-        ax.grid(axis="y")
-    axes[0].set_yticks(range(len(order)), order)
+        ax.axvline(trials[column][trials["variant"] == order[0]].mean(), color=GREY, ls=":", lw=1.2)
+        seed_dots(ax, trials[column], trials["variant"], order)
+        ax.set_xlabel(label)
+    name_rows(axes[0], order)
     axes[0].set_title(title)
-    axes[1].legend(loc="upper left", bbox_to_anchor=(1, 1))
+    legend_below(plot, axes[0], 2)
     return plot
 
 
@@ -238,9 +222,8 @@ def by_share(records: Mapping[int, Record]) -> Plot:
     plot, (left, right) = figure(2, height=3.3)
     lines(means, xlabel, "test MRR", "As more is held out", errors=spreads, ax=left)
     lines(above, xlabel, "MRR minus the baseline's", "The lead shrinks", errors=spreads, ax=right)
-    plot.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    legend_below(plot, left, 5)
     for ax in (left, right):
-        ax.get_legend().remove()
         ax.set_xticks(list(records))
     return plot
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from kgtutor.figures.start import answers
+from kgtutor.figures.shared import answers, legend_below
 from matplotlib.patches import Patch
 
 from kgtutor.data import KnowledgeGraph
@@ -85,8 +85,7 @@ def explorer(run: Run, entity: str, relation: str, side: str, hide_known: bool) 
     prediction = run.predict(head, relation, tail, known="hide" if hide_known else "mark")
     plot, (left, right) = figure(2, height=4.0, width_ratios=(3, 2))
     answers(prediction, f"({head or '?'}, {relation}, {tail or '?'})", ax=left)
-    left.get_legend().remove()
-    plot.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    legend_below(plot, left, 3)
     alike = run.nearest(entity).set_index("entity")["similarity"]
     bars(alike, "cosine similarity", "Most alike", digits=2, ax=right)
     right.set_xlim(right=1.15)

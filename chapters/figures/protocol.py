@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from matplotlib.axes import Axes
+from kgtutor.figures.shared import leads, name_rows
 from torch import Tensor
 
 from kgtutor.evaluation.bootstrap import interval
@@ -15,31 +15,13 @@ from kgtutor.runs import Run
 from kgtutor.viz.charts import heatmap
 from kgtutor.viz.diagrams import arrow, blank, box
 from kgtutor.viz.labels import label_points
-from kgtutor.viz.style import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    PALE,
-    PURPLE,
-    RED,
-    Plot,
-    figure,
-    plain,
-)
+from kgtutor.viz.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, PURPLE, RED, Plot, figure
 
 COLOURS = {"TransE": ORANGE, "LAN": GREEN, "SACN": RED, "KBGAT": PURPLE, "ComplEx-DURA": BLUE}
 
 
 def colour_of(name: Any) -> str:
     return COLOURS.get(name, GREY)
-
-
-def name_rows(ax: Axes, names: Any) -> None:
-    ax.set_yticks(range(len(names)), [plain(name) for name in names])
-    ax.set_ylim(len(names) - 0.5, -0.6)
-    ax.grid(axis="x")
 
 
 def pipeline() -> Plot:
@@ -119,6 +101,7 @@ def league(table: pd.DataFrame, trials: pd.DataFrame) -> Plot:
         seeds = trials.loc[trials["variant"] == name, "mrr"].dropna()
         (ticks,) = ax.plot(seeds, [place + 0.3] * len(seeds), "|", color=INK, ms=7, mew=1.3)
     name_rows(ax, table.index)
+    ax.grid(axis="x")
     ax.set(xlabel="test MRR", title="The seeds agree more closely than the intervals suggest")
     ax.legend([line, ticks], ["95% interval", "one recorded seed"], loc="lower right")
     return plot
@@ -145,25 +128,6 @@ def pairing(a: Tensor, b: Tensor, names: tuple[str, str]) -> Plot:
     return plot
 
 
-def draw_gaps(ax: Axes, gaps: pd.DataFrame) -> None:
-    for place, (_, row) in enumerate(gaps.iterrows()):
-        clear = row["low"] > 0 or row["high"] < 0
-        colour = BLUE if clear else GREY
-        ax.plot([row["low"], row["high"]], [place] * 2, color=colour, lw=2)
-        ax.plot(row["difference"], place, "o", color=colour, mfc=colour if clear else "w", ms=7)
-    ax.axvline(0, color=INK, ls=":", lw=1.2)
-    name_rows(ax, gaps.index)
-
-
-def leads(gaps: pd.DataFrame, reference: str) -> Plot:
-    """A table from `Comparison.against`. A filled marker's interval excludes zero."""
-    plot, ax = figure(height=2.5)
-    draw_gaps(ax, gaps.sort_values("difference", ascending=False))
-    title = "Paired 95% intervals (filled: clear of zero)"
-    ax.set(xlabel=f"test MRR, minus that of {reference}", title=title)
-    return plot
-
-
 def leads_by_slice(gaps: Mapping[str, Tensor], a: str, b: str, confidence: float) -> Plot:
     """`gaps` holds, for each slice of the queries, the resampled lead of `a` over `b`."""
     rows = {
@@ -171,11 +135,7 @@ def leads_by_slice(gaps: Mapping[str, Tensor], a: str, b: str, confidence: float
         for name, each in gaps.items()
     }
     table = pd.DataFrame(rows, index=["difference", "low", "high"]).T
-    plot, ax = figure(height=1.1 + 0.27 * len(table))
-    draw_gaps(ax, table)
-    title = f"Paired {100 * confidence:.3g}% intervals (filled: clear of zero)"
-    ax.set(xlabel=f"test MRR of {a}, minus that of {b}", title=title)
-    return plot
+    return leads(table, b, f"test MRR of {a}", confidence)
 
 
 def quality_and_cost(table: pd.DataFrame) -> Plot:

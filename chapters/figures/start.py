@@ -1,33 +1,9 @@
-"""Figures for chapter 00, and the picture of a prediction that other chapters share."""
+"""Figures for chapter 00."""
 
-import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from kgtutor.viz.charts import canvas
 from kgtutor.viz.diagrams import arrow, blank, box
-from kgtutor.viz.style import BLUE, GREEN, GREY, ORANGE, Plot, plain
-
-STANDINGS = {
-    "a fact that it learned from": (GREY, ("train", "auxiliary", "given")),
-    "a fact that was hidden from it": (GREEN, ("valid", "test")),
-    "not in the graph": (ORANGE, ("",)),
-}
-
-
-def answers(prediction: pd.DataFrame, title: str = "", ax: Axes | None = None) -> Plot:
-    """A prediction's scores as dots, coloured by what the graph says of each answer."""
-    plot, ax = canvas(ax, height=1.3 + 0.24 * len(prediction))
-    prediction = prediction.reset_index(drop=True)
-    for (label, (colour, splits)), marker in zip(STANDINGS.items(), "sDo", strict=True):
-        chosen = prediction[prediction["split"].isin(splits)]
-        ax.scatter(chosen["score"], chosen.index, s=55, color=colour, marker=marker, label=label)
-    ax.set_yticks(prediction.index, [plain(name) for name in prediction["entity"]])
-    ax.set(xlabel="score (higher is more plausible)", title=plain(title))
-    ax.set_ylim(len(prediction) - 0.4, -0.6)
-    ax.grid(axis="y")
-    ax.legend(loc="lower right", frameon=True, edgecolor="none", framealpha=0.9)
-    return plot
+from kgtutor.viz.style import BLUE, GREEN, ORANGE, Plot
 
 
 def routes() -> Plot:
