@@ -12,10 +12,11 @@
 #
 # **In this chapter you will** write the scoring functions of the classic embedding models, train
 # one in a hand-written loop, work out which patterns each can learn, and put those arguments to
-# the test. Every later chapter uses these parts.
+# the test. Every later chapter uses these parts. At the end you add two later models, RotatE and
+# TuckER, and train a scoring function of your own.
 #
-# **Time:** about two hours, or 75 minutes with the core exercises only. **You need:** chapter 1.
-# The little that we need of complex numbers is explained on the way.
+# **Time:** about two and a half hours, or 90 minutes with the core exercises only. **You need:**
+# chapter 1. The little that we need of complex numbers is explained on the way.
 
 # %%
 import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
@@ -29,7 +30,8 @@ from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph, KnownAnswers
 from kgtutor.evaluation import evaluate
-from kgtutor.models import Scorer, losses, samplers, scoring
+from kgtutor.models import Scorer, Scoring, losses, samplers, scoring
+from kgtutor.models.baselines import RotatE, TuckER
 from kgtutor.recipes import load_record
 from kgtutor.figures import embeddings as figures
 
@@ -44,7 +46,7 @@ world = kgtutor.load("world")
 # embedding has a few numbers for each *entity*, shared by all the cells that mention it. Raising
 # one cell must then raise others, and those others are its predictions.
 #
-# We will meet five models, and all of them answer $(h, r, ?)$ in the same two steps.
+# We begin with five models, and all of them answer $(h, r, ?)$ in the same two steps.
 
 # %%
 figures.pipeline()
@@ -233,19 +235,20 @@ viz.explore(
 # - Find the $\mathbf r$ that leaves $\mathbf h$ where it is. It is different in each of the first
 #   three models.
 #
-# In the library a scoring function is just the two steps, and owns no parameters. We can use it
-# to check our sums.
+# In the library a scoring function is a small class. `tail_query` moves, and `compare` is the inner
+# product unless the class says otherwise. `head_query` makes the move backwards, for a query that
+# asks for a head. We can use these classes to check our sums.
 
 # %%
-show_source(scoring.ScoringFunction, folded=True)
+show_source(scoring.TransE, scoring.DistMult, scoring.ComplEx, scoring.RESCAL, folded=True)
 
 # %%
 h, r, t = torch.tensor([[1.0, 2.0], [2.0, -1.0], [3.0, 0.0]])
 by_hand = {
-    "TransE": (scoring.TRANSE, r),
-    "DistMult": (scoring.DISTMULT, r),
-    "ComplEx": (scoring.COMPLEX, r),
-    "RESCAL": (scoring.RESCAL, torch.tensor([[2.0, -1.0], [-2.0, 2.0]])),
+    "TransE": (scoring.TransE(), r),
+    "DistMult": (scoring.DistMult(), r),
+    "ComplEx": (scoring.ComplEx(), r),
+    "RESCAL": (scoring.RESCAL(), torch.tensor([[2.0, -1.0], [-2.0, 2.0]])),
 }
 for name, (f, relation) in by_hand.items():
     print(f"{name:8}  f(h, r, t) = {f(h, relation, t):3g}   f(t, r, h) = {f(t, relation, h):3g}")
@@ -711,7 +714,8 @@ reciprocal["DistMult"].score([("Lisbon", "city in", "Portugal"), ("Portugal", "c
 
 # %% [markdown]
 # So when a paper says "DistMult" or "CP", check whether it used reciprocals. In this library CP,
-# ComplEx and RESCAL have them by default, and TransE and DistMult do not.
+# ComplEx and RESCAL have them by default. DistMult does not, and TransE has them only on a very
+# dense graph. `run.settings` says what a run used.
 #
 # ## 2.7 The scoring function, or the training?
 #
@@ -778,7 +782,182 @@ claim(
 #
 # Recall the bands in the geometry figure: two answers to the same query can lie far apart at no
 # cost. Chapter 7 starts from that picture, and its cure turns this very model into the far better
-# one that you used in chapter 1. You can go there now. Or go on to chapter 3, where an entity's
+# one that you used in chapter 1. First, here are two later models that you will find in many a
+# paper's table of results. Each is a small change to one that you know.
+#
+# ## 2.9 RotatE: a relation is a turn
+#
+# TransE's steps compose, but no step can lead both there and back. A *turn* can: half a turn, made
+# twice, brings you home. And two turns make a turn, so composition survives.
+
+# %%
+figures.rotations()
+
+# %% [markdown]
+# That is RotatE (Sun et al., 2019). An entity is $d$ complex numbers, as in ComplEx. A relation is
+# $d$ angles $\theta_k$, and turns each coordinate without stretching it. The comparison is a
+# distance, as in TransE:
+#
+# $$f(h, r, t) = -\sum_k \big\lvert h_k\, (\cos\theta_k + i \sin\theta_k) - t_k \big\rvert$$
+#
+# Here $\lvert a + bi \rvert = \sqrt{a^2 + b^2}$. Take our $\mathbf h = 1 + 2i$ and $\mathbf t = 3$.
+# A quarter turn multiplies by $i$, so $\mathbf q = -2 + i$, and the score is
+# $-\lvert -5 + i \rvert = -\sqrt{26}$. After half a turn the triple scores
+# $-\lvert -\mathbf h - \mathbf t \rvert$, and so does its reverse. A relation is symmetric if each
+# of its angles is $0$ or $\pi$, and its inverse has the angles $-\theta_k$.
+#
+# ### Exercise 2.11: Turn without stretching
+#
+# implement · ★☆☆ · 4 min · about 1 line
+#
+# Turn each complex coordinate by its angle, in radians. The vectors are laid out as in exercise
+# 2.3, and any number of batch axes may come first.
+
+
+# %%
+def rotate(vectors: Tensor, angles: Tensor) -> Tensor:
+    """vectors [..., 2d], angles [..., d] -> [..., 2d]"""
+    raise NotImplementedError
+
+
+check(rotate)
+
+# %%
+show_source(RotatE, folded=True)
+
+# %% [markdown]
+# RotatE comes with a loss of its own. Most random negatives are absurd, and the logistic loss gives
+# each of them a share $1/K$ all the same. The **self-adversarial loss** lets the model choose the
+# shares. The higher it scores a negative, the more that negative weighs:
+#
+# $$\frac12 \Big(\log(1 + e^{-s}) + \sum_j w_j \log(1 + e^{n_j})\Big), \qquad
+# w_j = \frac{e^{\tau n_j}}{\sum_k e^{\tau n_k}}$$
+#
+# The number $\tau$ is called the temperature, and at 0 the shares are equal. With $\tau = 1$, the
+# negatives $(-2, 1.5, 3)$ of section 2.2 weigh about $0.01$, $0.18$ and $0.81$. As with the
+# logistic loss, a constant `margin` is first added to scores that are minus a distance.
+#
+# ### Exercise 2.12: Let the hard negatives count
+#
+# implement · ★★☆ · 7 min · about 2 lines
+#
+# Return the mean of this loss over the batch, safely for scores of $\pm 200$. The weights only say
+# where to push. They count as constants, and no gradient may flow through them. To see that none
+# does, `check` compares gradients as well as values.
+
+
+# %%
+def self_adversarial_loss(positive: Tensor, negative: Tensor, temperature: float = 1.0) -> Tensor:
+    """positive [B], negative [B, K] -> a single number"""
+    raise NotImplementedError
+
+
+check(self_adversarial_loss)
+
+# %% [markdown]
+# `kgtutor.train("rotate", world)` uses both. Here it is beside TransE, each with its defaults.
+
+# %%
+later = load_record("baselines-world")
+print(later.provenance)
+later_results = later.summary()[["mrr", "std", "hits@1", "hits@10"]].rename_axis(None)
+later_results.loc[["frequency", "TransE", "RotatE"]].round(3)
+
+# %%
+turning, stepping = later_results.mrr[["RotatE", "TransE"]]
+claim(turning > stepping + 0.025, "With their default settings, RotatE beats TransE.")
+claim(
+    grid.loc["TransE", "logistic"] > turning - 0.01,
+    "Under the logistic loss of section 2.7, TransE does at least as well as RotatE.",
+)
+
+# %% [markdown]
+# It is tempting to credit the turns. But the two rows differ in their loss as well, since TransE's
+# default is the margin loss. Give TransE the logistic loss, with the reciprocals of section 2.7,
+# and the lead is gone. This split hides both directions of a border together, so RotatE's gift for
+# symmetry has little to work on. When a new model comes with a new loss, ask which of them won.
+#
+# ## 2.10 TuckER: relations share their matrices
+#
+# RESCAL learns each relation's matrix from that relation's facts alone, and a rare relation has too
+# few. TuckER (Balažević et al., 2019) keeps one stack of matrices $\mathbf W_k$ for all relations,
+# called the **core**. A relation is a short vector again, which says how much to take of each:
+#
+# $$\mathbf R_r = \sum_k r_k \mathbf W_k, \qquad f(h, r, t) = \mathbf h\, \mathbf R_r\, \mathbf t^\top$$
+#
+# Try our $\mathbf r = (2, -1)$ on a core of two matrices:
+#
+# $$\mathbf R_r = 2 \begin{pmatrix}1 & 0\\ 0 & 1\end{pmatrix} -
+# \begin{pmatrix}0 & 1\\ -1 & 0\end{pmatrix} = \begin{pmatrix}2 & -1\\ 1 & 2\end{pmatrix}$$
+#
+# Then $\mathbf q = (4, 3)$, and the score is 12. You have seen those numbers: with this core,
+# TuckER *is* ComplEx. With a single 1 on the diagonal of each $\mathbf W_k$, it is DistMult. Those
+# models fix the core by hand, and TuckER learns it.
+#
+# ### Exercise 2.13: Matrices from a shared core
+#
+# implement · ★☆☆ · 5 min · about 1 line
+#
+# Return $\mathbf R_r$ for each row of `r`. The matrix $\mathbf W_k$ is `core[k]`.
+
+
+# %%
+def relation_matrices(r: Tensor, core: Tensor) -> Tensor:
+    """r [B, K], core [K, d, d] -> [B, d, d]"""
+    raise NotImplementedError
+
+
+check(relation_matrices)
+
+# %% [markdown]
+# This is our first scoring function with parameters of its own. As in the authors' code, two aids
+# to training surround the product. **Dropout** zeroes some numbers at random in each step, which
+# makes facts harder to learn by heart. **Batch norm** rescales each coordinate over the batch.
+
+# %%
+show_source(TuckER, folded=True)
+
+# %%
+unregularised = {"ComplEx (your run)": complex_run.evaluate().mrr}
+recorded = later_results.loc[["TuckER", "ComplEx-DURA"], "mrr"].to_dict()
+title = "A learned core and a fixed one"
+viz.bars(unregularised | recorded, "test MRR", title, baseline=counting.mrr)
+
+# %%
+claim(
+    complex_run.evaluate().mrr + 0.02 < recorded["TuckER"] < recorded["ComplEx-DURA"] - 0.03,
+    "TuckER beats plain ComplEx, and loses to ComplEx with chapter 7's penalty.",
+)
+
+# %% [markdown]
+# The lower two bars are means from the record. TuckER beats the ComplEx of section 2.8, but that is
+# hardly a fair race: only TuckER had any defence against overfitting. Give ComplEx one too, the
+# penalty called DURA, and the fixed core wins. On `world`, with its 17 relations, restraint is
+# worth more than freedom.
+#
+# ## 2.11 A scoring function of your own
+#
+# To try an idea, subclass `Scoring` and write the move. This one is DistMult with the head's
+# coordinates in reverse order, which is enough to tell a head from a tail. It can use the library's
+# losses and regularisers as they are. DURA needs only that the move is linear in $\mathbf h$.
+
+
+# %%
+class Flipped(Scoring):
+    def tail_query(self, h: Tensor, r: Tensor) -> Tensor:
+        return h.flip(-1) * r
+
+
+flipped = {
+    penalty: kgtutor.train("complex", world, scoring=Flipped, regularizer=penalty).evaluate().mrr
+    for penalty in ("none", "dura")
+}
+print(f"test MRR {flipped['none']:.3f} alone, and {flipped['dura']:.3f} with DURA")
+claim(flipped["dura"] > flipped["none"] + 0.03, "DURA improves our own scoring function too.")
+
+# %% [markdown]
+# The name `"complex"` supplied the loss and the other settings, and we replaced one part. To learn
+# why the penalty works, you can go to chapter 7 now. Or go on to chapter 3, where an entity's
 # vector is computed from its neighbours.
 #
 # ## Summary
@@ -792,6 +971,8 @@ claim(
 #   function.
 # - Reciprocal relations give head queries their own parameters, and rescue CP.
 # - Left to itself, a bilinear model learns its training facts by heart.
+# - RotatE replaces TransE's step with a turn, and weighs hard negatives more. TuckER mixes each
+#   relation's matrix from a shared core.
 #
 # <details><summary><b>Where does the ComplEx formula break the symmetry between head and tail?</b></summary>
 #
@@ -844,6 +1025,12 @@ claim(
 #   prediction*. ICML. ComplEx.
 # - Lacroix, Usunier and Obozinski (2018). *Canonical tensor decomposition for knowledge base
 #   completion*. ICML. CP with reciprocal relations.
+# - Sun et al. (2019). *RotatE: knowledge graph embedding by relational rotation in complex space*.
+#   [arXiv:1902.10197](https://arxiv.org/abs/1902.10197). Code:
+#   [DeepGraphLearning/KnowledgeGraphEmbedding](https://github.com/DeepGraphLearning/KnowledgeGraphEmbedding).
+# - Balažević et al. (2019). *TuckER: tensor factorization for knowledge graph completion*.
+#   [arXiv:1901.09590](https://arxiv.org/abs/1901.09590). Code:
+#   [ibalazevic/TuckER](https://github.com/ibalazevic/TuckER).
 # - Ruffinelli, Broscheit and Gemulla (2020). *You CAN teach an old dog new tricks! On training
 #   knowledge graph embeddings*. ICLR.
 #

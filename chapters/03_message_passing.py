@@ -15,9 +15,10 @@
 # - write that sum as a loop, with gather and scatter, in DGL and in a fast, fused form;
 # - build the two classic layers, GCN and GAT;
 # - see how far a message travels, and what goes wrong when it travels too far;
-# - train a graph encoder, and find the trap that makes it worse than a plain table.
+# - train a graph encoder, and find the trap that makes it worse than a plain table;
+# - put the relations into the messages, as R-GCN and CompGCN do.
 #
-# **Time:** about an hour with the core exercises, and 100 minutes with all of them. **You need:**
+# **Time:** about 75 minutes with the core exercises, and two hours with all of them. **You need:**
 # chapters 1 and 2, and gather and scatter from section 0.5.
 
 # %%
@@ -35,8 +36,9 @@ from torch import Tensor, nn
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.models import Model, Scorer, Settings, Stage, graph_ops
+from kgtutor.models.baselines import compgcn, rgcn
 from kgtutor.models.graph_ops import Edges, neighbour_sum
-from kgtutor.models.losses import one_to_all_loss
+from kgtutor.recipes import load_record
 from kgtutor.reference import dgl_missing, import_dgl
 from kgtutor.reference.graphs import from_dgl, to_dgl
 from kgtutor.figures import messages as figures
@@ -74,7 +76,7 @@ figures.one_round(names, values, totals)
 # %% [markdown]
 # Four facts made eight edges. A fact has a direction, but it tells you something about both of its
 # ends, so we send a message each way. The relation is ignored for now. Putting it back is the
-# business of chapters 4 to 6.
+# business of sections 3.10 and 3.11, and of chapters 4 to 6.
 #
 # ### Exercise 3.1: From triples to edges
 #
@@ -699,7 +701,8 @@ class EncoderDecoder(Model):
             facts = facts[~torch.isin(self.pair(facts[:, 0], facts[:, 2]), targets)]
         vectors = self.encode(facts)
         queries = F.dropout(vectors[batch.entity] * self.relations[batch.relation], 0.3)
-        return one_to_all_loss(queries, vectors, batch.row, batch.answer, "softmax", smoothing=0.1)
+        log_p = (queries @ vectors.T).log_softmax(1)  # [B, N]
+        return -(0.9 * log_p[batch.row, batch.answer] + 0.1 * log_p.mean(1)[batch.row]).mean()
 
     def stages(self) -> list[Stage]:
         stage = Stage(
@@ -755,8 +758,128 @@ claim(
 # run the model without its encoder as a control, and give it time. These are single runs, so read
 # nothing into a gap of 0.01 or 0.02.
 #
-# Our layers also have a plain handicap. They cannot tell `borders` from `currency`, since we threw
-# the relations away. Each of the next three papers puts them back into the weights:
+# ## 3.10 R-GCN: a matrix for each relation
+#
+# Our layers have a plain handicap. They cannot tell `borders` from `currency`, since we threw the
+# relations away. Two well-known encoders put them back, by changing *what a neighbour says*.
+
+# %%
+figures.three_messages()
+
+# %% [markdown]
+# The **relational GCN** (R-GCN) of Schlichtkrull et al. (2018) gives each relation its own matrix
+# $\mathbf W_r$. An edge that runs against its fact has the relation $r^{-1}$, with another matrix.
+# In place of a self-loop, the node's own vector goes through $\mathbf W_0$, so the degree $n_i$ now
+# counts facts only. Our version of the layer is
+#
+# $$\mathbf h_i' = \sigma\Big(\mathbf h_i \mathbf W_0 +
+# \frac{1}{n_i} \sum_{j \to i \text{ of relation } r} \mathbf h_j \mathbf W_r\Big).$$
+#
+# On our five nodes each matrix is one number. Let $\mathbf W_0$ be 1, let `city in` have 2, and let
+# the edge from Spain have 3. Before $\sigma$, Portugal gets
+# $4 + (1 \cdot 2 + 2 \cdot 2 + 8 \cdot 3) / 3 = 14$.
+#
+# ### Exercise 3.11: A matrix for each relation
+#
+# implement · ★★☆ · 7 min · about 3 lines
+#
+# Compute the second term: for each node, the mean of $\mathbf h_j \mathbf W_r$ over the edges into
+# it, or zeros if there are none. Edge `e` uses `matrices[relation[e]]`.
+
+
+# %%
+def relational_mean(
+    features: Tensor, matrices: Tensor, sender: Tensor, receiver: Tensor, relation: Tensor
+) -> Tensor:
+    """features [N, d], matrices [R, d, d], sender [E], receiver [E], relation [E] -> [N, d]"""
+    raise NotImplementedError
+
+
+check(relational_mean)
+
+# %% [markdown]
+# That is $2R$ matrices a layer, and a rare relation has too few edges to fill one. The remedy is
+# TuckER's, from section 2.10: mix them all from a few shared **bases**, as
+# $\mathbf W_r = \sum_b a_{rb} \mathbf V_b$. This also brings back the fused sum. Each basis needs
+# only one number on each edge, $a_{rb} / n_i$.
+
+# %%
+show_source(rgcn.RGCNLayer, folded=True)
+
+# %% [markdown]
+# ## 3.11 CompGCN: mix the relation in
+#
+# The decoder already has a vector $\mathbf r$ for each relation. **CompGCN** (Vashishth et al.,
+# 2020) uses it in the encoder too. A message is $\phi(\mathbf h_j, \mathbf r)\, \mathbf W$, where
+# the **composition** $\phi$ makes one vector of two, much like a move of chapter 2.
+#
+# Three matrices then serve any number of relations: one for the edges that follow a fact, one for
+# those that run against it, and one for the self-loop. Messages along edges get GCN's weights, and
+# the three sums are averaged. The relation vectors pass through a matrix of their own, and on to
+# the next layer or the decoder.
+#
+# There are three choices of $\phi$. Here they are for $\mathbf h = (1, 2, 3)$ and
+# $\mathbf r = (1, 0, 10)$.
+#
+# | `composition` | Coordinate $k$ of $\phi(\mathbf h, \mathbf r)$ | Result |
+# |---|---|---|
+# | `"difference"` | $h_k - r_k$ | $(0, 2, -7)$ |
+# | `"product"`, our default | $h_k\, r_k$ | $(1, 0, 30)$ |
+# | `"correlation"`, the authors' default | $\sum_i h_i\, r_{i+k}$ | $(31, 23, 12)$ |
+#
+# The last is the **circular correlation**. Count from 0, and let $i + k$ wrap round at $d$. For
+# $k = 1$ the relation is shifted to $(0, 10, 1)$, which gives $0 + 20 + 3$. Every coordinate of
+# $\mathbf h$ meets every coordinate of $\mathbf r$, at no cost in parameters.
+#
+# ### Exercise 3.12: Circular correlation
+#
+# implement · ★★☆ · 6 min · about 2 lines
+#
+# Compute it along the last axis, with `a` as $\mathbf h$ and `b` as $\mathbf r$. Any number of
+# batch axes may come first. A loop over $k$ is fine.
+
+
+# %%
+def circular_correlation(a: Tensor, b: Tensor) -> Tensor:
+    """a [..., d], b [..., d] -> [..., d]"""
+    raise NotImplementedError
+
+
+check(circular_correlation)
+
+# %% [markdown]
+# In the library, neither encoder needs a whole model as ours did. Each is a subclass of `Encoder`,
+# which maps the stored tables to the vectors that are scored. So any decoder can follow it, as in
+# `kgtutor.train("compgcn", world, scoring="distmult")`, and `encoder=` takes a subclass of your
+# own.
+
+# %%
+show_source(compgcn.CompGCNLayer, compgcn.CompGCN, folded=True)
+
+# %% [markdown]
+# Do the relations help? Here are both encoders with the decoder of section 3.9, and its control.
+# All three have the same loss, width and number of epochs. The encoders leave the targets in the
+# graph.
+
+# %%
+record = load_record("encoders-world")
+print(record.provenance)
+summary = record.summary().xs("distmult", level="scoring").loc[["no encoder", "R-GCN", "CompGCN"]]
+title = "With a DistMult decoder (recorded; ± one standard deviation)"
+viz.bars(summary["mrr"], "test MRR", title, errors=summary["std"])
+
+# %%
+gain = summary["mrr"] - summary["mrr"]["no encoder"]
+claim(-0.01 < gain["R-GCN"] < 0.04, "R-GCN keeps up with the plain table, and is not far ahead.")
+claim(gain["CompGCN"] > 0.04, "CompGCN is clearly ahead of the table.")
+
+# %% [markdown]
+# Neither falls behind the table as our naive GCN did. R-GCN's gain is about the size of the spread
+# between its seeds, and CompGCN's is well beyond it. Do not credit the graph yet. An encoder also
+# brings more parameters and dropout, and this table has no guard against overfitting. Section 5.11
+# takes such a gain apart, and tries these encoders with other decoders.
+#
+# The next three papers each let the relation decide *how loudly* a neighbour is heard:
 #
 # | Chapter | A neighbour's weight depends on | Normalised by | Targets hidden? |
 # |---|---|---|---|
@@ -777,6 +900,7 @@ claim(
 #   erases the differences between nodes.
 # - A model is an encoder and a decoder. Beware of target edges in the encoder's graph, and compare
 #   with no encoder at all.
+# - R-GCN sends each message through its relation's matrix. CompGCN mixes the relation's vector in.
 #
 # <details><summary><b>Two cities have the same neighbours. Can an encoder tell them apart?</b></summary>
 #
@@ -812,6 +936,11 @@ claim(
 # - Kipf and Welling (2017). *Semi-supervised classification with graph convolutional networks*.
 #   ICLR.
 # - Veličković, Cucurull, Casanova, Romero, Liò and Bengio (2018). *Graph attention networks*. ICLR.
+# - Schlichtkrull et al. (2018). *Modeling relational data with graph convolutional networks*. ESWC.
+#   [arXiv:1703.06103](https://arxiv.org/abs/1703.06103). R-GCN.
+# - Vashishth et al. (2020). *Composition-based multi-relational graph convolutional networks*.
+#   [arXiv:1911.03082](https://arxiv.org/abs/1911.03082). Code:
+#   [malllabiisc/CompGCN](https://github.com/malllabiisc/CompGCN).
 # - The Deep Graph Library: [dgl.ai](https://www.dgl.ai).
 #
 # To read an exercise's solution, put its name between the quotes.

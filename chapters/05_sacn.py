@@ -16,10 +16,11 @@
 # - write the weighted graph convolution, and find a bug that the authors' first release had;
 # - write the decoder and its loss, and train the real model on your own functions;
 # - repeat the paper's experiments on convergence, attributes, kernel width and degree;
-# - run the controls that the paper lacks, and see how easily a control can mislead.
+# - run the controls that the paper lacks, and see how easily a control can mislead;
+# - set both halves against their rivals: ConvE, R-GCN and CompGCN.
 #
-# **Time:** about 80 minutes with the core exercises, and two hours with all of them. **You need:**
-# chapters 1 to 3.
+# **Time:** about 90 minutes with the core exercises, and a little over two hours with all of them.
+# **You need:** chapters 1 to 3.
 
 # %%
 import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
@@ -36,6 +37,10 @@ from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
 from kgtutor.data import KnowledgeGraph
 from kgtutor.models import sacn
+from kgtutor.models.baselines import ConvE
+from kgtutor.models.families import ComposedSettings
+from kgtutor.models.fast import accelerate
+from kgtutor.models.fast.sacn import FastWGCNLayer
 from kgtutor.models.graph_ops import Edges
 from kgtutor.recipes import beside_published, load_record
 from kgtutor.reference import dgl_missing
@@ -160,7 +165,7 @@ by_matrix = (
     torch.einsum("r,rij->ij", alpha, figures.adjacencies(iberia)) + torch.eye(5)
 ) @ features
 
-settings = sacn.SACNSettings(precision="float32")
+settings = ComposedSettings(encoder="wgcn")
 small_layer = sacn.WGCNLayer(3, 1, 1, settings)
 small_layer.alpha.data = alpha
 by_node = small_layer.propagate(features, sacn.encoder_graph(iberia, settings)[0]).detach()
@@ -258,16 +263,18 @@ def alpha_gradient(
 check(alpha_gradient)
 
 # %% [markdown]
-# Here is the library's layer. Below it, we time it against the DGL form on a random graph.
+# The library's layer is written for reading, and `forward` has the second observation. Its fast
+# form swaps in a `propagate` that has the other two. `accelerate` makes the swap, and we time the
+# result against the DGL form on a random graph.
 
 # %%
-show_source(sacn.WGCNLayer)
+show_source(sacn.WGCNLayer.forward, sacn.WGCNLayer.propagate, FastWGCNLayer.propagate)
 
 # %%
 torch.manual_seed(0)
 size, count = 10_000, 200_000
 big = Edges(*torch.randint(size, (2, count)), size, relation=torch.randint(200, (count,)))
-layer = sacn.WGCNLayer(200, 100, 150, settings)
+layer = accelerate(sacn.WGCNLayer(200, 100, 150, settings), precision="float32")
 inputs = torch.randn(size, 100, requires_grad=True)
 
 
@@ -296,7 +303,7 @@ viz.bars(times, "milliseconds, forward and backward", f"One layer, {count:,} edg
 
 # %%
 if "DGL" in times:
-    claim(times["fused"] < times["DGL"], "The library's layer is the faster of the two.")
+    claim(times["fused"] < times["DGL"], "The library's fast form is the faster of the two.")
 
 # %% [markdown]
 # With no division by degree, what stops a hub's sum from growing huge? In the authors' code, each
@@ -372,7 +379,7 @@ check(attribute_triples)
 #
 # But an embedding is not an image. After folding, head and relation meet only along one seam, where
 # unrelated coordinates touch. **Conv-TransE** leaves the folding out, so that $h_k$ always lies
-# above $r_k$.
+# above $r_k$. Section 5.11 sets the two against each other.
 
 # %%
 figures.two_layouts()
@@ -471,9 +478,6 @@ def scores_from_maps(maps: Tensor, projection: Tensor, table: Tensor) -> Tensor:
 
 
 check(scores_from_maps)
-
-# %%
-show_source(sacn.translational_convolution, sacn.ConvTransE, folded=True)
 
 # %% [markdown]
 # Do not read too much into the name. A kernel *can* compute $\mathbf h + \mathbf r$, but after two
@@ -614,6 +618,28 @@ claim(
 
 # %% [markdown]
 # ## 5.7 Training it
+#
+# You have now met every part. Here is SACN whole, in the paper's order: the encoder, its graph, the
+# decoder and the loss. It answers several of the exercises above, so unfold it when you have done
+# them. Training runs a fast form of this code, which a test holds to the same loss, gradients and
+# scores; `fast=False` runs it just as you see it.
+
+# %%
+show_source(
+    sacn.WGCNLayer,
+    sacn.WGCN,
+    sacn.attribute_triples,
+    sacn.encoder_graph,
+    sacn.translational_convolution,
+    sacn.ConvTransE,
+    sacn.one_to_n_loss,
+    folded=True,
+)
+
+# %% [markdown]
+# One step of training joins them. `WGCN` encodes every entity, `tail_query` makes $\mathbf q$ for
+# each query of the batch, and the inner products of $\mathbf q$ with all the entities go to the
+# loss.
 #
 # Three versions of SACN are now in play, and it pays to keep them apart.
 #
@@ -897,6 +923,109 @@ claim(
 # is a smaller claim than the one that we nearly made. It is also provisional, since two settings
 # are hardly a thorough search. Nor is Conv-TransE the strongest model without an encoder: compare
 # its MRR with that of the plain DistMult table in section 3.9.
+#
+# ### Another decoder: ConvE
+#
+# All this might be a quirk of one encoder and one decoder. To find out we need others, and the
+# first to try is the decoder that the paper set out to beat. ConvE (Dettmers et al., 2018) folds
+# $\mathbf h$ and $\mathbf r$ into rows, one above the other, as in the figure of section 5.5. With
+# two rows each,
+#
+# $$\mathbf h = (1, 2, 3, 4) \text{ and } \mathbf r = (10, 20, 30, 40) \quad\text{become}\quad
+# \begin{pmatrix}1 & 2\\ 3 & 4\\ 10 & 20\\ 30 & 40\end{pmatrix}.$$
+#
+# Kernels of $3 \times 3$ slide over this picture, with no padding, to make the maps $\mathbf M$.
+# From there $\mathbf q$ is made as in Conv-TransE. Each entity also has a bias $b_t$, which can
+# learn how common an answer it is:
+#
+# $$f(h, r, t) = \mathbf q \cdot \mathbf t + b_t.$$
+#
+# At our $d = 64$ the picture has 16 rows of 8, so a kernel can stand at 14 heights. At only two of
+# them does it see both vectors. Conv-TransE's kernels see both wherever they stand.
+#
+# ### Exercise 5.14: Two vectors as one picture
+#
+# implement · ★☆☆ · 4 min · about 1 line
+#
+# Fold each vector into `height` rows, filling one row after another, and put the head above the
+# relation. `height` divides $d$. PyTorch's convolutions also want an axis for the channel, and
+# there is one channel.
+
+
+# %%
+def as_picture(h: Tensor, r: Tensor, height: int) -> Tensor:
+    """h [B, d], r [B, d] -> [B, 1, 2 * height, d / height]"""
+    raise NotImplementedError
+
+
+check(as_picture)
+
+# %%
+show_source(ConvE, folded=True)
+
+# %%
+standard = load_record("baselines-world")
+print(standard.provenance)
+decoders = pd.concat([standard.trials(), trials])
+figures.by_seed({"With no encoder (recorded)": decoders}, {x: x for x in ("ConvE", "Conv-TransE")})
+
+# %%
+claim(
+    standard.summary().mrr["ConvE"] > recorded["Conv-TransE"] - 0.01,
+    "ConvE does at least as well as Conv-TransE.",
+)
+
+# %% [markdown]
+# So the folding does no harm that we can see. A kernel need not join the two vectors, because the
+# projection mixes all the maps afterwards. This is not a clean control, though. By default our
+# ConvE also has its biases, and twice as many kernels.
+#
+# ### Every encoder with every decoder
+#
+# In the library the two halves are separate settings, as in
+# `kgtutor.train("conve", world, encoder="wgcn")`. So we can cross WGCN and the two encoders of
+# sections 3.10 and 3.11 with three decoders. The top row is the control. Every cell has the same
+# width, learning rate and softmax loss, and a short budget of 24 epochs. TransE uses the L2
+# distance.
+
+# %%
+crossed = load_record("encoders-world")
+print(crossed.provenance)
+decoder_names = {"transe-l2": "TransE", "distmult": "DistMult", "conve": "ConvE"}
+grid, spread = (
+    crossed.summary()[column]
+    .unstack()
+    .loc[list(crossed.recipe.variants), list(decoder_names)]
+    .rename(columns=decoder_names)
+    .rename_axis(index="encoder", columns="decoder")
+    for column in ("mrr", "std")
+)
+print(f"The largest standard deviation over the seeds is {spread.max(axis=None):.3f}.")
+viz.heatmap(grid, "test MRR", "Encoders by decoders (recorded, mean of the seeds)", digits=3)
+
+# %%
+over_control = grid - grid.loc["no encoder"]
+claim(over_control.loc["WGCN"] < -0.015, "On this budget, WGCN makes all three decoders worse.")
+relational = over_control.loc[["R-GCN", "CompGCN"]]
+claim(relational["TransE"] > 0.025, "R-GCN and CompGCN both help TransE.")
+claim(relational["DistMult"]["CompGCN"] > 0.04, "CompGCN helps DistMult too.")
+claim(over_control["ConvE"].drop("no encoder") < -0.04, "All three encoders hurt ConvE.")
+
+# %% [markdown]
+# Read down each column. The best cells do have an encoder, and one that puts the relation into its
+# messages. But an encoder is not a gain that you can add to any decoder. The same two that lift
+# TransE sink ConvE, so a paper that tried one column could report either result.
+#
+# Do not conclude that the losers are bad models. WGCN trails in every column here, and yet with 60
+# epochs and another decoder it led in section 5.7. Layers take time to train, and nothing in this
+# table was tuned for its own cell. The caution cuts both ways. The controls are untuned too, and
+# the first two have no dropout or other regulariser, while every encoder has dropout.
+#
+# So does the graph help? An *encoder* can, with the right decoder and training. Whether it helps by
+# reading the graph is a further question, which needs controls like the self-loops above. We ran
+# those for WGCN only. Li et al. (2023) ran one for R-GCN, CompGCN and KBGAT on the benchmarks. They
+# replaced each encoder with layers that read no graph, and got comparable results. The scoring
+# function and the loss mattered far more.
 
 # %% [markdown]
 # ## 5.12 At benchmark scale
@@ -910,7 +1039,7 @@ claim(
 # | WN18RR | 40,943 | 11 | 86,835 | 3,034 | 3,134 |
 # | FB15k-237-Attr | 14,744 | 484 | 350,449 | 17,535 | 20,466 |
 #
-# And these are its filtered test results (Table 3). R-GCN is an earlier graph encoder.
+# And these are its filtered test results (Table 3).
 #
 # | Model | FB15k-237: MRR | Hits@1 | Hits@10 | WN18RR: MRR | Hits@1 | Hits@10 |
 # |---|---|---|---|---|---|---|
@@ -933,8 +1062,8 @@ claim(
 # Read these with two cautions. First, the "10% over ConvE" rests on ConvE's early figures. Its
 # author later gave a Hits@10 of 0.515 on WN18RR, not 0.48, which leaves a gain of about 5% there.
 # Second, others have found SACN's figures hard to reach. An independent port to DGL reports an MRR
-# of 0.343 on FB15k-237, and the authors of a later encoder, CompGCN, get 0.344 from a WGCN encoder
-# with a ConvE decoder. So expect about 0.34 from a full run.
+# of 0.343 on FB15k-237, and the authors of CompGCN get 0.344 from a WGCN encoder with a ConvE
+# decoder. So expect about 0.34 from a full run.
 #
 # ### What one CPU core can do
 #
@@ -1053,6 +1182,7 @@ figures.relation_weights((learned / learned.loc["(self-loop)"]).drop("(self-loop
 #   does not have to.
 # - On `world`, SACN beats its decoder alone. But one shared weight does as well as a weight for each
 #   relation, and most of the gain in MRR survives without the graph.
+# - Whether an encoder helps depends on the decoder that follows it, and on the training budget.
 # - On FB15k-237, with one seed, our SACN leads a lightly tuned Conv-TransE by about 0.01 in MRR.
 # - A control needs tuning as much as the model does. An untuned one flatters the model.
 #
@@ -1101,6 +1231,9 @@ figures.relation_weights((learned / learned.loc["(self-loop)"]).drop("(self-loop
 # - Zhang et al. (2022). *Rethinking graph convolutional networks in knowledge graph completion*.
 #   WWW. [arXiv:2202.05679](https://arxiv.org/abs/2202.05679). Code:
 #   [MIRALab-USTC/GCN4KGC](https://github.com/MIRALab-USTC/GCN4KGC).
+# - Li, Shomer, Ding, Wang, Ma, Shah, Tang and Yin (2023). *Are message passing neural networks really
+#   helpful for knowledge graph completion?* ACL.
+#   [arXiv:2205.10652](https://arxiv.org/abs/2205.10652).
 # - Dettmers, Minervini, Stenetorp and Riedel (2018). *Convolutional 2D knowledge graph embeddings*.
 #   AAAI. ConvE. Its later figures are from
 #   [its issue tracker](https://github.com/TimDettmers/ConvE/issues/31).

@@ -7,7 +7,14 @@ from torch import Tensor
 from kgtutor.course import Exercise
 from kgtutor.course.exercise import dim_for
 from kgtutor.data import KnownAnswers
-from kgtutor.models.losses import logistic_loss, margin_loss
+from kgtutor.models.baselines.rotate import rotate
+from kgtutor.models.baselines.tucker import relation_matrices
+from kgtutor.models.losses import (
+    logistic_loss,
+    margin_loss,
+    sampled_softmax_loss,
+    self_adversarial_loss,
+)
 from kgtutor.models.samplers import uniform_answers, wrong_answers
 from kgtutor.models.scoring import complex_product, conjugate
 
@@ -259,11 +266,6 @@ def _(positive, negative):
     return (-positive).exp().log1p().mean() + negative.exp().log1p().mean()
 
 
-def sampled_softmax_loss(positive: Tensor, negative: Tensor) -> Tensor:
-    scores = torch.cat([positive[:, None], negative], dim=1)
-    return (scores.logsumexp(dim=1) - positive).mean()
-
-
 def literal_softmax(positive: Tensor, negative: Tensor) -> Tensor:
     probability = positive.exp() / negative.exp().sum(dim=1)
     return -probability.log().mean()
@@ -285,7 +287,8 @@ softmax = Exercise(
     explanation="""
         Without the true triple in the denominator the loss has no floor, and training can lower it
         for ever by inflating scores that are already right. And `exp` overflows float32 a little
-        before 89. `logsumexp` subtracts the largest score first, and so stays finite.
+        before 89. `logsumexp` subtracts the largest score first, and so stays finite. `logaddexp`
+        does the same for two terms, and here adds the true triple to the negatives' total.
     """,
     examples=[
         SCORES,
@@ -471,3 +474,113 @@ def _(step, turn, matrix):
 @inversion.mistake("For RESCAL, the inverse matrix changes the scores. Try another operation.")
 def _(step, turn, matrix):
     return -step, conjugate(turn), matrix.inverse()
+
+
+rotation = Exercise(
+    rotate,
+    title="Turn without stretching",
+    minutes=4,
+    lines=1,
+    hints=[
+        "The point at angle $\\theta$ on the unit circle is $\\cos\\theta + i \\sin\\theta$.",
+        "Join the cosines and the sines along the last axis, and use your `complex_product`.",
+    ],
+    explanation="""
+        Storing the angle keeps the multiplier on the unit circle, whatever the optimiser does to
+        it. No constraint is needed, and a relation takes half as many numbers as in ComplEx.
+    """,
+    examples=[(H[0], torch.tensor([torch.pi / 2])), (H[0], torch.tensor([torch.pi]))],
+    random_case=lambda size: (
+        torch.randn(1 + size % 2, size, 2 * dim_for(size)),
+        3 * torch.randn(1 + size % 2, size, dim_for(size)),
+    ),
+)
+
+
+@rotation.mistake("You turn clockwise. A positive angle takes 1 towards i.")
+def _(vectors, angles):
+    return rotate(vectors, -angles)
+
+
+@rotation.mistake("The cosine is the real part of the multiplier, and the sine the imaginary part.")
+def _(vectors, angles):
+    return rotate(vectors, torch.pi / 2 - angles)
+
+
+@rotation.mistake("You scale each half by itself. A turn mixes the real and imaginary halves.")
+def _(vectors, angles):
+    return vectors * torch.cat([angles.cos(), angles.sin()], dim=-1)
+
+
+adversarial = Exercise(
+    self_adversarial_loss,
+    title="Let the hard negatives count",
+    difficulty=2,
+    minutes=7,
+    lines=2,
+    hints=[
+        "The weights are a softmax along each row of `temperature * negative`.",
+        "`.detach()` makes a tensor a constant. The weights add up to 1, so sum over the negatives "
+        "and take the mean over the facts only.",
+    ],
+    explanation="""
+        Without `detach` the value is the same, but the model gains a second way to lower it: raise
+        the scores of the easy negatives, so that they take weight from the hard ones. Holding the
+        weights constant leaves it only the honest way.
+    """,
+    examples=[
+        (*SCORES, 1.0),
+        (*SCORES, 0.0),
+        (torch.tensor([-200.0]), torch.tensor([[200.0, 0.0]]), 1.0),
+    ],
+    random_case=lambda size: (*score_case(size), 0.25 * size),
+    gradients=True,
+)
+
+
+@adversarial.mistake("The value is right, but a gradient flows through the weights. Detach them.")
+def _(positive, negative, temperature):
+    weights = (temperature * negative).softmax(1)
+    return (F.softplus(-positive) + (weights * F.softplus(negative)).sum(1)).mean() / 2
+
+
+@adversarial.mistake("Your weights favour the easy negatives. The highest score should weigh most.")
+def _(positive, negative, temperature):
+    return self_adversarial_loss(positive, negative, -temperature)
+
+
+@adversarial.mistake("This is twice the loss. The formula takes half of the two terms' sum.")
+def _(positive, negative, temperature):
+    return 2 * self_adversarial_loss(positive, negative, temperature)
+
+
+mixing = Exercise(
+    relation_matrices,
+    title="Matrices from a shared core",
+    minutes=5,
+    lines=1,
+    hints=[
+        "Entry `[b, i, j]` of the result is the sum over `k` of `r[b, k] * core[k, i, j]`.",
+        "Use `torch.einsum`. Or lay each matrix of the core out as a row, multiply, and fold back.",
+    ],
+    explanation="""
+        With each of the core's matrices laid out as one row, mixing is a single matrix product.
+        The result has $d^2$ numbers for each query, which makes a step of TuckER far dearer than
+        one of ComplEx.
+    """,
+    examples=[(R, torch.tensor([[[1.0, 0.0], [0.0, 1.0]], [[0.0, 1.0], [-1.0, 0.0]]]))],
+    random_case=lambda size: (
+        torch.randn(size, 2 + size % 2),
+        torch.randn(2 + size % 2, dim_for(size), dim_for(size)),
+    ),
+)
+
+
+@mixing.mistake("Your matrices are transposed. Keep the order of the core's last two axes.")
+def _(r, core):
+    return relation_matrices(r, core).mT
+
+
+@mixing.mistake("You average over the core's matrices. Add them up.")
+def _(r, core):
+    return relation_matrices(r, core) / len(core)

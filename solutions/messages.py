@@ -6,7 +6,8 @@ from torch import Tensor
 
 from kgtutor.course import Exercise
 from kgtutor.course.exercise import dim_for
-from kgtutor.models.graph_ops import first_positions, segment_softmax, segment_sum
+from kgtutor.models.baselines.compgcn import circular_correlation
+from kgtutor.models.graph_ops import first_positions, segment_softmax, segment_sum, weighted_sum
 from kgtutor.reference import import_dgl
 
 
@@ -65,11 +66,6 @@ def _(triples):
     return torch.stack(both_ways(triples)).unique(dim=1).unbind()
 
 
-def weighted_sum(features: Tensor, weights: Tensor, sender: Tensor, receiver: Tensor) -> Tensor:
-    messages = weights[:, None] * features.index_select(0, sender)
-    return torch.zeros_like(features).index_add(0, receiver, messages)
-
-
 summing = Exercise(
     weighted_sum,
     title="Lose the loop",
@@ -83,9 +79,9 @@ summing = Exercise(
         "`receiver[e]` of `totals`, and returns the result.",
     ],
     explanation="""
-        Gather, scale, scatter. `features[sender]` gathers just as well as `index_select`; the
-        library prefers the latter because its gradient is the same in every run, even on several
-        threads. Keep this function: it can train the model at the end of this chapter, and SACN.
+        Gather, scale, scatter. `segment_sum` is the library's name for the scatter: here it is
+        `torch.zeros_like(features).index_add(0, receiver, messages)`. Keep your function: it can
+        train the model of section 3.9, and SACN.
     """,
     examples=[
         (column(1, 10), torch.tensor([2.0]), ids(0), ids(1)),
@@ -503,3 +499,85 @@ def _():
 @limit.mistake("That is Lisbon after one round. Keep going.")
 def _():
     return 2.5
+
+
+def relational_mean(
+    features: Tensor, matrices: Tensor, sender: Tensor, receiver: Tensor, relation: Tensor
+) -> Tensor:
+    messages = torch.einsum("ei,eij->ej", features[sender], matrices[relation])
+    degree = torch.bincount(receiver, minlength=len(features)).clamp(min=1)
+    return torch.zeros_like(features).index_add(0, receiver, messages) / degree[:, None]
+
+
+relational = Exercise(
+    relational_mean,
+    title="A matrix for each relation",
+    difficulty=2,
+    minutes=7,
+    hints=[
+        "Gather twice: `features[sender]` is `[E, d]`, and `matrices[relation]` is `[E, d, d]`.",
+        "`features[sender][:, None] @ matrices[relation]` is `[E, 1, d]`. Drop the middle axis, "
+        "and finish as in exercise 3.3.",
+    ],
+    explanation="""
+        This is the formula as it stands, and it stores a whole matrix for every edge. The library
+        avoids that with the bases: it makes one fused sum for each basis, with $a_{rb} / n_i$ as
+        an edge's weight, and multiplies the totals by $\\mathbf V_b$ afterwards.
+    """,
+    examples=[
+        (column(1, 2, 4, 8), column(2, 3)[:, None], ids(0, 1, 3), ids(2, 2, 2), ids(0, 0, 1))
+    ],
+    random_case=lambda size: (
+        torch.randn(size + 2, dim_for(size)),
+        torch.randn(2 + size % 2, dim_for(size), dim_for(size)),
+        *random_edges(size),
+        torch.randint(2 + size % 2, (3 * size,)),
+    ),
+)
+
+
+@relational.mistake("Your matrices are transposed. A vector is a row, so it stands on the left.")
+def _(features, matrices, sender, receiver, relation):
+    return relational_mean(features, matrices.mT, sender, receiver, relation)
+
+
+@relational.mistake("These are sums. Divide each by the number of messages that the node receives.")
+def _(features, matrices, sender, receiver, relation):
+    degree = torch.bincount(receiver, minlength=len(features))
+    return degree[:, None] * relational_mean(features, matrices, sender, receiver, relation)
+
+
+@relational.mistake("A node that receives nothing gets 0 / 0. It should get zeros.")
+def _(features, matrices, sender, receiver, relation):
+    degree = torch.bincount(receiver, minlength=len(features))[:, None]
+    return degree * relational_mean(features, matrices, sender, receiver, relation) / degree
+
+
+correlation = Exercise(
+    circular_correlation,
+    title="Circular correlation",
+    difficulty=2,
+    minutes=6,
+    lines=2,
+    hints=[
+        "`b.roll(-k, dims=-1)` has $b_{i+k}$ in place $i$, and wraps round.",
+        "Take the inner product of `a` with that for each `k`, and stack them along the last axis.",
+    ],
+    explanation="""
+        A loop over the shifts is a complete answer, and takes $d^2$ multiplications. The library
+        takes a short cut. A Fourier transform turns a correlation into a product, coordinate by
+        coordinate, with the first vector conjugated. That takes about $d \\log d$.
+    """,
+    examples=[(torch.tensor([1.0, 2.0, 3.0]), torch.tensor([1.0, 0.0, 10.0]))],
+    random_case=lambda size: tuple(torch.randn(2, 1 + size % 2, size, 1 + dim_for(size))),
+)
+
+
+@correlation.mistake("You shift the wrong way. Entry `k` pairs `a[i]` with `b[i + k]`.")
+def _(a, b):
+    return circular_correlation(b, a)
+
+
+@correlation.mistake("This is a convolution, which pairs `a[i]` with `b[k - i]`. Use `b[i + k]`.")
+def _(a, b):
+    return circular_correlation(a.flip(-1).roll(1, -1), b)

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from kgtutor.course import Exercise
 from kgtutor.course.exercise import dim_for
-from kgtutor.models.sacn import attribute_triples, translational_convolution
+from kgtutor.models.baselines.conve import as_picture
+from kgtutor.models.sacn import attribute_triples, one_to_n_loss, translational_convolution
 from kgtutor.reference import import_dgl
 from kgtutor.reference.sacn import wgcn_layer
 
@@ -131,7 +132,7 @@ learning = Exercise(
         `.tolist()`, `.item()` and `torch.tensor(...)` all copy values out of the computation graph.
         Nothing fails: the optimiser skips a parameter that has no gradient, the rest of the model
         adapts, and the loss falls. After one backward pass, it is worth asserting that every
-        parameter has a gradient.
+        parameter has a gradient. Once mended, this is chapter 3's `weighted_sum`.
     """,
     examples=[(floats([1], [10]), floats(2), ids(0), ids(1))],
     random_case=lambda size: (
@@ -459,8 +460,7 @@ def random_labels(size):
 
 
 def smoothed_bce(scores: Tensor, labels: Tensor) -> Tensor:
-    targets = 0.9 * labels + 1 / labels.shape[1]
-    return (F.softplus(scores) - targets * scores).mean()
+    return one_to_n_loss(scores, labels, smoothing=0.1)
 
 
 binary = Exercise(
@@ -474,9 +474,11 @@ binary = Exercise(
         "Use `F.binary_cross_entropy_with_logits`, or `F.softplus(scores) - targets * scores`.",
     ],
     explanation=r"""
-        Put $p = \operatorname{sigmoid}(s)$ into the loss, and it simplifies to
-        $\log(1 + e^s) - \tilde y s$, which is safe for any score. The second term involves only
-        the true answers' scores and each row's total, so the library never builds the labels.
+        `one_to_n_loss` is the library's, and closes the listing in section 5.7. It makes the
+        targets, `0.9 * labels + 1 / labels.shape[1]`, and hands them with the scores to
+        `F.binary_cross_entropy_with_logits`. That works from $\log(1 + e^s) - \tilde y s$, to
+        which the loss simplifies, and which is safe for any score. The second term involves only
+        the true answers' scores and each row's total, so the fast form never builds the labels.
     """,
     examples=[
         (torch.full((1, 20), -1.0).index_fill(1, ids(0), 2), torch.eye(20)[:1]),
@@ -583,3 +585,41 @@ def _(values, answer):
 def _(values, answer):
     counts = torch.bincount(answer).clamp(min=1)
     return (torch.zeros(len(counts)).index_add(0, answer, values) / counts).mean()
+
+
+picture = Exercise(
+    as_picture,
+    title="Two vectors as one picture",
+    minutes=4,
+    lines=1,
+    hints=[
+        "`view` and `reshape` fill a picture row by row, and work out a size that you give as -1.",
+        "Join `h` and `r` end to end first. Then `h` fills the top half by itself.",
+    ],
+    explanation="""
+        Joined end to end, the two vectors already lie in the picture's order, so folding moves no
+        number. The axis of length 1 is the channel: to `nn.Conv2d`, this is a grey image.
+    """,
+    examples=[(floats([1, 2, 3, 4]), floats([10, 20, 30, 40]), 2)],
+    random_case=lambda size: (
+        *torch.randn(2, size, (1 + size % 4) * dim_for(size)),
+        1 + size % 4,
+    ),
+)
+
+
+@picture.mistake("The relation is on top. The head's rows come first.")
+def _(h, r, height):
+    return as_picture(r, h, height)
+
+
+@picture.mistake("Your rows alternate between `h` and `r`. All of the head's rows come first.")
+def _(h, r, height):
+    return torch.cat([x.view(len(h), height, -1) for x in (h, r)], 2).view(
+        len(h), 1, 2 * height, -1
+    )
+
+
+@picture.mistake("You have made two channels. ConvE has one, with `h` above `r`.")
+def _(h, r, height):
+    return as_picture(h, r, height).view(len(h), 2, height, -1)

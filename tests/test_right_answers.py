@@ -12,6 +12,7 @@ import pytest
 import torch
 from test_exercises import CHAPTERS, chapter_file, each_exercise
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from kgtutor.course.checker import NEEDS_GRADIENT, judge
 
@@ -107,6 +108,19 @@ def receptive_field(node, layers, sender, receiver, num_nodes):
     return np.linalg.matrix_power(step, layers)[:, node] > 0
 
 
+def rotate(vectors, angles):
+    real, imaginary = np.split(vectors, 2, axis=-1)
+    turned = (real + 1j * imaginary) * np.exp(1j * angles)
+    return np.concatenate([turned.real, turned.imag], axis=-1)
+
+
+def relational_mean(features, matrices, sender, receiver, relation):
+    heard = [[] for _ in features]
+    for j, i, r in zip(sender, receiver, relation, strict=True):
+        heard[i].append(features[j] @ matrices[r])
+    return np.stack([np.mean(each or [0 * features[0]], axis=0) for each in heard])
+
+
 def best_threshold(scores, labels):
     return max([*scores, math.inf], key=lambda cut: ((scores >= cut) == labels).sum())
 
@@ -139,8 +153,17 @@ NUMPY = {
     ],
     "distmult_scores": lambda h, r, table: np.einsum("bd,bd,nd->bn", h, r, table, optimize=True),
     "wrong_answers": wrong_answers,
+    "rotate": rotate,
+    "relation_matrices": lambda r, core: np.tensordot(r, core, 1),
     "both_ways": lambda triples: np.stack([triples[:, ::2].ravel(), triples[:, ::-2].ravel()]),
     "receptive_field": receptive_field,
+    "relational_mean": relational_mean,
+    "circular_correlation": lambda a, b: np.stack(
+        [(a * np.roll(b, -k, -1)).sum(-1) for k in range(a.shape[-1])], -1
+    ),
+    "as_picture": lambda h, r, height: np.concatenate(
+        [np.stack(np.split(each, height, 1), 1) for each in (h, r)], 1
+    )[:, None],
     "redundancies": redundancies,
     "best_threshold": best_threshold,
     "path_vectors": lambda relations, paths: np.pad(relations, [(0, 1), (0, 0)])[paths].sum(1),
@@ -169,6 +192,10 @@ TORCH = {
     "project": lambda x, n: x - n * ((x * n).sum(1) / (n * n).sum(1))[:, None],
     "margin_loss": lambda positive, negative, margin: (
         (negative + margin - positive[:, None]).clamp(min=0).mean()
+    ),
+    "self_adversarial_loss": lambda s, n, temperature: (
+        -(logsigmoid(s).sum() + ((temperature * n.detach()).softmax(1) * logsigmoid(-n)).sum())
+        / (2 * len(s))
     ),
     "segment_softmax": lambda logits, segment, _: (
         logits.where(segment[:, None] == segment, -torch.inf).softmax(1).diagonal()
