@@ -105,7 +105,7 @@ class Model(nn.Module):
         if hasattr(settings, "unused"):
             return settings.unused()
         # Nothing applies a regulariser for a model of your own, so its code must name the setting.
-        own = [vars(each) for each in cls.__mro__[: cls.__mro__.index(Model)]]
+        own: list[Any] = [vars(each) for each in cls.__mro__[: cls.__mro__.index(Model)]]
         for each in type(settings).__mro__[:-2]:  # a dataclass's own methods name every field
             own.append({name: x for name, x in vars(each).items() if not name.startswith("__")})
         named = {name for members in own for name in names_in(members)}

@@ -1,4 +1,4 @@
-"""CompGCN (Vashishth et al., ICLR 2020): a message composes a neighbour with its relation."""
+"""CompGCN (Vashishth et al., 2020): a message composes a neighbour with its relation."""
 
 from typing import Any
 
