@@ -804,7 +804,7 @@ figures.rotations()
 # A quarter turn multiplies by $i$, so $\mathbf q = -2 + i$, and the score is
 # $-\lvert -5 + i \rvert = -\sqrt{26}$. After half a turn the triple scores
 # $-\lvert -\mathbf h - \mathbf t \rvert$, and so does its reverse. A relation is symmetric if each
-# of its angles is $0$ or $\pi$, and its inverse has the angles $-\theta_k$.
+# of its angles is $0$ or $\pi$. To invert any relation, negate its angles.
 #
 # ### Exercise 2.11: Turn without stretching
 #
@@ -833,7 +833,8 @@ show_source(RotatE, folded=True)
 # $$\frac12 \Big(\log(1 + e^{-s}) + \sum_j w_j \log(1 + e^{n_j})\Big), \qquad
 # w_j = \frac{e^{\tau n_j}}{\sum_k e^{\tau n_k}}$$
 #
-# The number $\tau$ is called the temperature, and at 0 the shares are equal. With $\tau = 1$, the
+# The authors call $\tau$ the temperature, though it multiplies the scores where most temperatures
+# divide. At 0 the shares are equal. With $\tau = 1$, the
 # negatives $(-2, 1.5, 3)$ of section 2.2 weigh about $0.01$, $0.18$ and $0.81$. As with the
 # logistic loss, a constant `margin` is first added to scores that are minus a distance.
 #
@@ -891,8 +892,8 @@ claim(
 # \begin{pmatrix}0 & 1\\ -1 & 0\end{pmatrix} = \begin{pmatrix}2 & -1\\ 1 & 2\end{pmatrix}$$
 #
 # Then $\mathbf q = (4, 3)$, and the score is 12. You have seen those numbers: with this core,
-# TuckER *is* ComplEx. With a single 1 on the diagonal of each $\mathbf W_k$, it is DistMult. Those
-# models fix the core by hand, and TuckER learns it.
+# TuckER *is* ComplEx. If $\mathbf W_k$ has a 1 at $(k, k)$ and zeros elsewhere, it is DistMult.
+# Those models fix the core by hand, and TuckER learns it.
 #
 # ### Exercise 2.13: Matrices from a shared core
 #

@@ -770,7 +770,8 @@ figures.three_messages()
 # The **relational GCN** (R-GCN) of Schlichtkrull et al. (2018) gives each relation its own matrix
 # $\mathbf W_r$. An edge that runs against its fact has the relation $r^{-1}$, with another matrix.
 # In place of a self-loop, the node's own vector goes through $\mathbf W_0$, so the degree $n_i$ now
-# counts facts only. Our version of the layer is
+# counts facts only. Our version of the layer takes one mean over all of a node's edges, and not a
+# mean for each relation:
 #
 # $$\mathbf h_i' = \sigma\Big(\mathbf h_i \mathbf W_0 +
 # \frac{1}{n_i} \sum_{j \to i \text{ of relation } r} \mathbf h_j \mathbf W_r\Big).$$
@@ -798,10 +799,12 @@ def relational_mean(
 check(relational_mean)
 
 # %% [markdown]
-# That is $2R$ matrices a layer, and a rare relation has too few edges to fill one. The remedy is
+# With the reciprocals, a graph of $R$ relations needs $2R$ matrices a layer, and a rare relation
+# has too few edges to fill one. The remedy is
 # TuckER's, from section 2.10: mix them all from a few shared **bases**, as
-# $\mathbf W_r = \sum_b a_{rb} \mathbf V_b$. This also brings back the fused sum. Each basis needs
-# only one number on each edge, $a_{rb} / n_i$.
+# $\mathbf W_r = \sum_b a_{rb} \mathbf V_b$. This also brings back the fused sum of section 3.6.
+# For each basis, sum the neighbours' vectors with the weight $a_{rb} / n_i$ on each edge, and
+# multiply each node's sum by $\mathbf V_b$. Then add up the results.
 
 # %%
 show_source(rgcn.RGCNLayer, folded=True)
@@ -857,7 +860,8 @@ check(circular_correlation)
 show_source(compgcn.CompGCNLayer, compgcn.CompGCN, folded=True)
 
 # %% [markdown]
-# Do the relations help? Here are both encoders with the decoder of section 3.9, and its control.
+# Do the relations help? Here are both encoders with a DistMult decoder, and a control with no
+# encoder. Unlike the table of section 3.9, this control has no dropout.
 # All three have the same loss, width and number of epochs. The encoders leave the targets in the
 # graph.
 

@@ -1013,13 +1013,14 @@ claim(over_control["ConvE"].drop("no encoder") < -0.04, "All three encoders hurt
 
 # %% [markdown]
 # Read down each column. The best cells do have an encoder, and one that puts the relation into its
-# messages. But an encoder is not a gain that you can add to any decoder. The same two that lift
+# messages. Even so, they only match plain TransE under the logistic loss of section 2.7.
+# And an encoder is not a gain that you can add to any decoder. The same two that lift
 # TransE sink ConvE, so a paper that tried one column could report either result.
 #
 # Do not conclude that the losers are bad models. WGCN trails in every column here, and yet with 60
 # epochs and another decoder it led in section 5.7. Layers take time to train, and nothing in this
 # table was tuned for its own cell. The caution cuts both ways. The controls are untuned too, and
-# the first two have no dropout or other regulariser, while every encoder has dropout.
+# plain TransE and DistMult have no dropout or other regulariser, while every encoder has dropout.
 #
 # So does the graph help? An *encoder* can, with the right decoder and training. Whether it helps by
 # reading the graph is a further question, which needs controls like the self-loops above. We ran

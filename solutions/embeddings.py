@@ -549,6 +549,17 @@ def _(positive, negative, temperature):
     return self_adversarial_loss(positive, negative, -temperature)
 
 
+@adversarial.mistake("Your weights ignore `temperature`. Multiply the scores by it.")
+def _(positive, negative, temperature):
+    return self_adversarial_loss(positive, negative, 1.0)
+
+
+@adversarial.mistake("The weights already add up to 1. Sum over the negatives, and do not average.")
+def _(positive, negative, temperature):
+    weights = (temperature * negative).softmax(1).detach()
+    return (F.softplus(-positive) + (weights * F.softplus(negative)).mean(1)).mean() / 2
+
+
 @adversarial.mistake("This is twice the loss. The formula takes half of the two terms' sum.")
 def _(positive, negative, temperature):
     return 2 * self_adversarial_loss(positive, negative, temperature)

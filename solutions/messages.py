@@ -547,6 +547,19 @@ def _(features, matrices, sender, receiver, relation):
     return degree[:, None] * relational_mean(features, matrices, sender, receiver, relation)
 
 
+@relational.mistake("You divide by one too many. Count only the edges that enter a node.")
+def _(features, matrices, sender, receiver, relation):
+    degree = torch.bincount(receiver, minlength=len(features))[:, None]
+    return degree * relational_mean(features, matrices, sender, receiver, relation) / (degree + 1)
+
+
+@relational.mistake("`+=` keeps only one message for each receiver. Use `index_add`.")
+def _(features, matrices, sender, receiver, relation):
+    totals = torch.zeros_like(features)
+    totals[receiver] += (features[sender, None] @ matrices[relation])[:, 0]
+    return totals / torch.bincount(receiver, minlength=len(features)).clamp(min=1)[:, None]
+
+
 @relational.mistake("A node that receives nothing gets 0 / 0. It should get zeros.")
 def _(features, matrices, sender, receiver, relation):
     degree = torch.bincount(receiver, minlength=len(features))[:, None]

@@ -23,8 +23,8 @@ from kgtutor.training import seeded
 
 NEEDS_GRADIENT = (
     "Training needs a gradient from this function, and none can flow back through NumPy arrays, "
-    "lists or plain numbers, which do not record where their values came from. Use PyTorch all the "
-    "way from the arguments to the result."
+    "lists, plain numbers or tensors cut off from the graph: they do not record where their values "
+    "came from. Keep an unbroken chain of PyTorch operations from the arguments to the result."
 )
 
 
@@ -124,8 +124,9 @@ def gradients_of(result: Any, leaves: dict[str, Tensor]) -> dict[str, Tensor]:
     flat = torch.cat([torch.zeros(0), *entries(result)])
     if not flat.requires_grad:
         return {}
-    # Unequal weights, since the plain sum of a softmax, say, has no gradient.
-    (flat * torch.arange(1, len(flat) + 1).cos()).sum().real.backward()
+    # Unequal weights, since the plain sum of a softmax, say, has no gradient. The first is 1,
+    # so that for a loss the reader sees the same numbers as from `backward`.
+    (flat * torch.arange(len(flat)).cos()).sum().real.backward()
     return {name: torch.zeros_like(x) if x.grad is None else x.grad for name, x in leaves.items()}
 
 
