@@ -860,7 +860,8 @@ claim(
 # test, but the seeds overlap, and on validation the lead is gone. **On this graph we cannot confirm
 # that LAN beats MEAN, and it is no worse.** The loss has the steadier effect: the softmax helps
 # both models on both splits, which is why it is our default. Both its winners took the most
-# negatives on offer, so more might help again.
+# negatives on offer, so more might help again. (Section 4.9 comes back to the distance between the
+# two panels.)
 #
 # Does LAN win clearly on some relations? We take the eight commonest, and pool the validation and
 # test queries to get a few more of each.

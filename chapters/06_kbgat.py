@@ -313,7 +313,7 @@ check(path_vectors)
 # %% [markdown]
 # ### Training the encoder
 #
-# Attention over random vectors has nothing to go on, so stage 1 trains plain TransE, and the
+# Attention over random vectors has little to go on, so stage 1 trains plain TransE, and the
 # encoder starts from its vectors. The encoder is then trained as TransE was, but on its *outputs*.
 # A triple's distance is
 # $D(h, r, t) = \lVert \mathbf h_h'' + \mathbf g_r' - \mathbf h_t'' \rVert_1$. For a true triple $x$
@@ -607,27 +607,30 @@ figures.ablations(ablations.summary())
 # %%
 mrr = ablations.summary().mrr
 change = mrr - mrr["TransE + encoder"]
-claim(change["TransE alone"] < -0.04, "The encoder adds over 0.04 to TransE.")
+claim(-0.05 < change["TransE alone"] < -0.02, "The encoder adds between 0.02 and 0.05 to TransE.")
 claim(
-    mrr["all three stages"] > mrr["TransE + ConvKB"] > mrr["TransE alone"],
-    "ConvKB helps, but less.",
+    max(change["all three stages"], mrr["TransE + ConvKB"] - mrr["TransE alone"]) < 0.01,
+    "ConvKB adds less than 0.01, with the encoder or without it.",
 )
-claim(change["all three stages"] < 0.01, "After the encoder, ConvKB adds nothing.")
 claim(abs(change["uniform attention"]) < 0.01, "Uniform attention does as well as learned.")
 claim(
-    change[["no auxiliary edges", "no relations"]].min() > -0.02,
-    "Dropping the auxiliary edges, or the relations, costs less than 0.02.",
+    change[["no auxiliary edges", "no relations"]] > -0.005,
+    "Dropping the auxiliary edges, or the relations, costs nothing that we can measure.",
 )
-claim(change.iloc[4:].idxmin() == "no pretraining", "Losing the pretraining costs the most.")
+claim(
+    change[["no inverse edges", "no pretraining"]].between(-0.02, 0),
+    "Dropping the inverse edges, or the pretraining, costs less than 0.02.",
+)
+claim(mrr["no pretraining"] > mrr["TransE alone"], "The encoder alone is ahead of TransE alone.")
 
 # %% [markdown]
-# The encoder is worth having. It lifts TransE further than ConvKB does, and the two gains do not
-# add up. But its benefit does not come from the part in the paper's title: a model trained with
-# **uniform attention does just as well**. Plain averaging, and the further training that comes with
-# it, is enough.
+# The encoder is worth having, and here ConvKB is not. But the benefit does not come from the part
+# in the paper's title: a model trained with **uniform attention does just as well**. Plain
+# averaging, and the further training that comes with it, is enough. No single change moves the
+# score by much more than the seeds do. Even from random vectors, the encoder passes TransE.
 #
 # Auxiliary edges matter little, as in the paper. Taking the relations out of the messages costs
-# little too, which is unlike the paper. One likely reason is that in `world` the sender gives the
+# nothing, which is unlike the paper. One likely reason is that in `world` the sender gives the
 # relation away: an edge from a time zone is about time zones. A graph with more Jonathans would be
 # a sterner test.
 #
