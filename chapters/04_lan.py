@@ -937,26 +937,29 @@ figures.seeds(ablations, "One change at a time")
 # %%
 means = ablations.trials().groupby("variant")[["valid_mrr", "mrr"]].mean()
 change = means - means.loc["LAN"]
-alike = ["global attention", "query attention", "the paper's logic weights"]
-claim(change.loc[alike].abs() < 0.03, "Three variants are within 0.03 of LAN.")
-claim(change.loc["no subtask"] < 0, "Dropping the subtask costs a little on both splits.")
-valid_change, test_change = change.loc["target edge left in"]
-claim(valid_change < 0 < test_change, "The mask helps on validation, and not on test.")
-claim(change.loc["logic only"] < -0.2, "Logic alone loses more than 0.2 on both.")
+alike = ["global attention", "the paper's logic weights"]
+claim(change.loc[alike].abs() < 0.02, "Two variants are within 0.02 of LAN.")
+claim(means.idxmax() == "query attention", "Query attention alone is the best on both splits.")
+claim(change.loc["no subtask"] < -0.02, "Dropping the subtask costs over 0.02 on both.")
+claim(change.loc["target edge left in"] > -0.005, "The mask brings no gain on either.")
+claim(means.loc["logic only", "mrr"] < result.baseline.mrr, "Logic alone is below the baseline.")
 
 # %% [markdown]
 # Start with the distance between the two panels. The same models score far higher on validation
 # than on test. A little of that is because validation chose the epoch. The rest is the luck of which
 # queries were drawn. Read small differences in that light.
 #
-# - **Neural attention alone** does as well as LAN, with the query or without it.
+# - **Query attention alone** comes first, with every seed on validation and with two of the three
+#   on test. That fits our diagnosis: with no logic weights to drown it, the learned attention is
+#   heard. Take its query away, and the gain goes.
 # - **The paper's logic weights** and the code's cannot be told apart.
-# - **The subtask** seems to help, though the seeds overlap on test.
-# - **Hiding the target edge** helps on validation, but not on test. The argument for the mask is
-#   stronger than this evidence.
+# - **The subtask** helps.
+# - **Hiding the target edge** does not help here, and on test it does a little harm. The case for
+#   the mask rests on our argument, and not on this evidence.
 #
-# One result is far outside the noise: **logic alone collapses**. A failure that large has a cause
-# that you can find. What does the rule table offer to a continent, as a candidate answer?
+# One result is far outside the noise: **logic alone does no better than counting**. A failure that
+# large has a cause that you can find. What does the rule table offer to a continent, as a candidate
+# answer?
 
 # %%
 continent = names.index("continent (inverse)")  # the only relation that a continent has
