@@ -987,11 +987,16 @@ viz.bars(table, "test MRR (lines: standard deviation of seeds)", "Four decoders"
 
 # %%
 claim(table.idxmax() == "transe", "TransE is the best decoder for both aggregators.")
-claim((table["LAN"] - table["MEAN"]).max() < 0.02, "No decoder puts LAN 0.02 ahead of MEAN.")
+claim(
+    (table["MEAN"] - table["LAN"]).drop("transe") > 0.04,
+    "Under each of the other three, MEAN leads LAN by more than 0.04.",
+)
 
 # %% [markdown]
-# Changing the decoder does not change the verdict on attention. Do not read much into TransE's
-# lead: it is the default, and we did not tune the other three.
+# With another decoder, attention does harm. A likely reason is length. Only TransE's vectors are
+# scaled to unit length, and LAN's, unlike MEAN's, grow with the number of neighbours
+# (exercise 4.8). But do not read much into TransE's lead: it is the default, and we did not tune
+# the others.
 #
 # ### More newcomers
 #
