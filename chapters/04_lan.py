@@ -817,22 +817,22 @@ claim(
     "For unseen subjects the translation average leads, then LAN. MEAN and the LSTM are level.",
 )
 claim(
-    object_mrr["translation average"] > object_mrr["LAN"] > object_mrr["MEAN"],
-    "For unseen objects, the translation average leads again, and LAN is ahead of MEAN.",
+    object_mrr[["MEAN", "translation average"]] > object_mrr["LAN"] + 0.05,
+    "For unseen objects, MEAN and the translation average both lead LAN by more than 0.05.",
 )
 
 # %% [markdown]
 # The paper finds that LAN beats MEAN, and MEAN beats the LSTM. We see no sign of the second. LAN is
-# ahead of MEAN, but by about as much as `std`, the spread between seeds. And `std` leaves out the
-# doubt that comes from having so few queries. The best model in both tables is the one with no
-# aggregator to train.
+# a little ahead of MEAN on one split, by about as much as `std`, the spread between seeds. On the
+# other it is well behind. And `std` leaves out the doubt that comes from having so few queries. The
+# model with no aggregator to train is at or near the top of both tables.
 #
 # ### With each side tuned
 #
-# Those runs share their settings, which may suit one model better than the other. So we let LAN and
-# MEAN each choose their own, under the paper's margin loss and under our softmax. Every row had six
-# trials, over the learning rate and either the margin or the number of negatives. Validation picked
-# the winner, which was then trained with three seeds.
+# Those runs share their settings, which may suit one model better than the other. So on Subject-20
+# we let LAN and MEAN each choose their own, under the paper's margin loss and under our softmax.
+# Every row had six trials, over the learning rate and either the margin or the number of negatives.
+# Validation picked the winner, which was then trained with three seeds.
 
 # %%
 tuned = load_record("lan-world-tuned")
@@ -858,7 +858,7 @@ claim(
 # %% [markdown]
 # With the paper's loss, tuned LAN and tuned MEAN tie. With the softmax LAN is a little ahead on
 # test, but the seeds overlap, and on validation the lead is gone. **On this graph we cannot confirm
-# that LAN beats MEAN, and it is no worse.** The loss has the steadier effect: the softmax helps
+# that LAN beats MEAN, even tuned.** The loss has the steadier effect: the softmax helps
 # both models on both splits, which is why it is our default. Both its winners took the most
 # negatives on offer, so more might help again. (Section 4.9 comes back to the distance between the
 # two panels.)
@@ -1072,8 +1072,8 @@ claim(
 )
 
 # %% [markdown]
-# Here LAN is ahead of MEAN, and the LSTM, with the most parameters, is ahead of both. None of those
-# gaps can be trusted. Nor should the high accuracy impress you. A random tail is usually the wrong
+# Here LAN and MEAN are level, and the LSTM, with the most parameters, is ahead of both. That gap
+# cannot be trusted. Nor should the high accuracy impress you. A random tail is usually the wrong
 # *kind* of thing, such as a language offered as a currency, and rejecting it is much easier than
 # ranking the right currency first.
 #
@@ -1180,7 +1180,7 @@ viz.explore(
 # %% [markdown]
 # ## 4.12 At benchmark scale
 #
-# Section 4.8 blamed LAN's tie with MEAN on the few relations of `world`. That explanation makes a
+# Section 4.8 blamed LAN's lack of a lead on the few relations of `world`. That explanation makes a
 # prediction: on a graph with many relations, LAN should pull ahead, and the logic weights should be
 # the reason. Here are recorded runs of LAN, MEAN and logic only, on the paper's own Subject-10
 # split of FB15k, with over a thousand relations. The three share their settings, which are not the
