@@ -148,8 +148,9 @@ print(tuned.provenance)
 figures.tuning(tuned)
 
 # %% [markdown]
-# Look at where the winners lie. For TransE, LAN and KBGAT the best trial is at the edge of the
-# range, so a better one may lie beyond it. We stop because the budget is spent, and we say so.
+# Look at where the winners lie. For all but ComplEx-DURA the best trial is at the edge of the
+# range, so a better one may lie beyond it, above all for TransE and KBGAT, whose lines still climb.
+# We stop because the budget is spent, and we say so.
 #
 # How much can hang on tuning? Section 4.8 gave twelve trials each to LAN and to MEAN, which is LAN
 # with a plain average in place of its attention. They varied the loss, its margin or negatives, and
@@ -209,9 +210,9 @@ claim(mrr[networks].min() > mrr["frequency"] + 0.15, "Every model is far above c
 figures.curves({name: table.runs[name][0] for name in entrants})
 
 # %% [markdown]
-# KBGAT's curve drops where its encoder takes over from its first stage. Most curves have levelled
-# off. SACN's is still creeping up, so more epochs would probably earn it a little more. A table
-# alone would never have told you.
+# KBGAT's curve drops where its encoder takes over from its first stage. All the curves have
+# slowed, but LAN's and SACN's are still creeping up, so more epochs would probably earn them a
+# little more. A table alone would never have told you.
 #
 # ## 8.4 Two kinds of luck
 #
@@ -712,8 +713,8 @@ figures.decision()
 #
 # It uses one small graph, one split and two live seeds. The three trials are equal, but the defaults
 # that they start from were developed on this same graph, with unequal effort. TransE's loss came
-# from a search in section 2.7 that the networks did not get. Three searches ended at their edge, and
-# SACN was still improving. Each model keeps its own loss, so we compared whole methods and not
+# from a search in section 2.7 that the networks did not get. Four searches ended at their edge, and
+# two models were still improving. Each model keeps its own loss, so we compared whole methods and not
 # encoders alone. What we may say is that *at this budget, on this graph*, the encoders did not pay
 # for themselves.
 #
