@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from kgtutor.figures.shared import answers, legend_below, pointer
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from sklearn.manifold import TSNE
 from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph
+from kgtutor.figures.shared import answers, legend_below, pointer
 from kgtutor.viz.charts import bars, lines
 from kgtutor.viz.diagrams import arrow, blank, box, draw_graph
 from kgtutor.viz.style import (

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from kgtutor.figures.shared import legend_below
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, to_rgb
 from matplotlib.patches import Patch, Rectangle
@@ -12,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from kgtutor.data import KnowledgeGraph
 from kgtutor.evaluation import Evaluation
+from kgtutor.figures.shared import legend_below
 from kgtutor.viz.diagrams import draw_graph, tint
 from kgtutor.viz.style import (
     BLUE,

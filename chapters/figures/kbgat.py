@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 import torch
-from kgtutor.figures.shared import legend_below
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from torch import Tensor
 
+from kgtutor.figures.shared import legend_below
 from kgtutor.viz.charts import bars, lines
 from kgtutor.viz.diagrams import arrow, blank, box, tint
 from kgtutor.viz.style import BLUE, GREEN, GREY, INK, ORANGE, PALE, PURPLE, RED, Plot, figure, plain

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from kgtutor.figures.shared import leads, legend_below, name_rows, seed_dots
 from matplotlib.axes import Axes
 from torch import Tensor
 
+from kgtutor.figures.shared import leads, legend_below, name_rows, seed_dots
 from kgtutor.models.lan import project
 from kgtutor.recipes import Record
 from kgtutor.runs.prediction import Prediction

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from kgtutor.figures.shared import answers, legend_below
 from matplotlib.patches import Patch
 
 from kgtutor.data import KnowledgeGraph
+from kgtutor.figures.shared import answers, legend_below
 from kgtutor.runs import Run
 from kgtutor.viz.charts import bars
 from kgtutor.viz.diagrams import arrow, blank, box, draw_graph

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from kgtutor.figures.shared import leads, name_rows
 from torch import Tensor
 
 from kgtutor.evaluation.bootstrap import interval
+from kgtutor.figures.shared import leads, name_rows
 from kgtutor.recipes.record import Record
 from kgtutor.runs import Run
 from kgtutor.viz.charts import heatmap
