@@ -7,12 +7,12 @@ them equal in outputs and gradients.
 from itertools import cycle, islice
 
 import torch
-from kgtutor.models.families import KBGATSettings
-from kgtutor.models.fast import accelerate
-from kgtutor.models.kbgat import ConvKB
 
 import kgtutor
 from kgtutor.models import build
+from kgtutor.models.families import KBGATSettings
+from kgtutor.models.fast import accelerate
+from kgtutor.models.kbgat import ConvKB
 from kgtutor.reference import kbgat, lan, sacn
 from kgtutor.reference.graphs import edges_to_dgl
 

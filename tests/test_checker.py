@@ -1,8 +1,9 @@
-from dataclasses import replace
+from dataclasses import gc
 
 import numpy as np
 import pandas as pd
 import pytest
+import replace
 import torch
 
 from kgtutor.course import Exercise
@@ -163,3 +164,15 @@ def test_every_seed_has_the_fixed_cases_and_fresh_ones():
     fixed = [repr(case) for case in EXERCISE.fixed_cases()]
     first, second = ({repr(case) for case in EXERCISE.cases(seed)} for seed in (0, 1))
     assert first & second == set(fixed) and len(first) == len(second) == 2 * len(fixed)
+
+
+def test_collecting_garbage_is_not_a_loop():
+    def allocating(table):
+        list(map(list, [()] * 1000 * len(table)))
+        return table.sum(1)
+
+    gc.callbacks.append(callback := lambda *about: None)
+    try:
+        assert judge(EXERCISE, allocating).status == "passed" and gc.isenabled()
+    finally:
+        gc.callbacks.remove(callback)

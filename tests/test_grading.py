@@ -529,8 +529,7 @@ def test_a_handout_runs_and_holds_no_answer(monkeypatch):
     assert reader._open.statuses["dual_scores"] == "failed"  # the right values, but in a loop
     for name in reader._open.exercises:
         reader.check(exercises[name].solution)
-    assert set(reader._open.statuses.values()) == {"passed", "borrowed"}
-    assert reader._open.statuses["n3"] == "borrowed"  # it is the library's own function
+    assert set(reader._open.statuses.values()) == {"borrowed"}  # right, but the book's own
     exec(f"{N3}\ncheck(n3)", namespace)
     assert reader._open.statuses["n3"] == "passed" and "compares gradients" in text
 

@@ -125,7 +125,7 @@ def test_a_setting_goes_to_the_runs_that_use_it(file, small):
     plan = running.plan(recipes.load_recipe(file), small)
     assert [trial.settings.get("margin") for (trial,) in plan] == [3, None]
     file.write_text(f'{head}variants.b.loss = "margin"')
-    with pytest.raises(KgtutorError, match="a would not use 'margin'"):
+    with pytest.raises(KgtutorError, match="a: complex would not use 'margin'"):
         running.plan(recipes.load_recipe(file), small)
 
 

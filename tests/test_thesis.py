@@ -203,7 +203,7 @@ def test_a_shared_setting_goes_to_the_models_that_use_it(small):
     assert runs["transe"][0].settings["margin"] == 3 and runs["convkb"][0].settings["filters"] == 2
     for models, settings, message in [
         (["complex", "cp", "frequency"], {"margin": 3}, "complex would not use 'margin'"),
-        ({"a": ("complex", {"margin": 3}), "b": "transe"}, {}, "a would not use 'margin'"),
+        ({"a": ("complex", {"margin": 3}), "b": "transe"}, {}, "a: complex would not use 'margin'"),
         (["complex", "transe"], {"margn": 3}, "did you mean 'margin'"),
     ]:
         with pytest.raises(KgtutorError, match=message):

@@ -39,7 +39,7 @@ no model makes a tensor on the wrong device."""
 
 
 def page() -> str:
-    records = [load_record(name) for name in recipe_names() if "-world-" not in name]
+    records = [load_record(name) for name in recipe_names() if "-world" not in name]
     done = [record for record in records if record]
     lines = [INTRODUCTION.format(processor=done[0].data["hardware"]["processor"])]
     for record in done:

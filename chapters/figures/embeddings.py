@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import torch
-from kgtutor.figures.shared import main_components, pointer
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph
+from kgtutor.figures.shared import main_components, pointer
 from kgtutor.models.losses import logistic_loss, margin_loss
 from kgtutor.models.scoring import RESCAL, ComplEx, DistMult, TransE
 from kgtutor.recipes import Record

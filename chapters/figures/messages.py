@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
-from kgtutor.figures.shared import legend_below, main_components
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import PercentFormatter
 from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph
+from kgtutor.figures.shared import legend_below, main_components
 from kgtutor.models.graph_ops import Edges, segment_softmax
 from kgtutor.viz.charts import bars, heatmap, learning_curves, lines
 from kgtutor.viz.diagrams import arrow, blank, box

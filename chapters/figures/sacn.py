@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from kgtutor.figures.shared import legend_below, name_rows, seed_dots
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph
+from kgtutor.figures.shared import legend_below, name_rows, seed_dots
 from kgtutor.models.sacn import translational_convolution
 from kgtutor.viz.charts import bars, learning_curves
 from kgtutor.viz.diagrams import arrow, blank, box, draw_graph, tint

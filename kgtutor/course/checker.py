@@ -1,6 +1,7 @@
 """Judging one answer to one exercise."""
 
 import ast
+import gc
 import inspect
 import math
 import sys
@@ -225,11 +226,15 @@ def loop_in(exercise: Exercise, answer: Function) -> str | None:
             return None if library in ("torch", "numpy", "pandas", "dgl") else trace
 
         case, previous = deepcopy(exercise.case_of_size(size)), sys.gettrace()
+        collecting = gc.isenabled()
+        gc.disable()  # a collection runs other people's Python, which would be counted
         sys.settrace(trace)
         try:
             answer(*case)
         finally:
             sys.settrace(previous)
+            if collecting:
+                gc.enable()
         return count
 
     try:

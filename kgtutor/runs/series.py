@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kgtutor.data import KnowledgeGraph
+from kgtutor.errors import KgtutorError
 from kgtutor.models import Model
 from kgtutor.models.presets import checked_settings, preset, resolve_settings
 from kgtutor.models.settings import flatten
@@ -42,7 +43,10 @@ def left_out(entries: Sequence[Entry], graph: KnowledgeGraph) -> list[set[str]]:
             if other.label == entry.label or name not in entry.own
         }
         kept = {name: x for name, x in entry.settings.items() if name not in for_others}
-        checked_settings(entry.model, graph, kept)
+        try:
+            checked_settings(entry.model, graph, kept)
+        except KgtutorError as error:
+            raise KgtutorError(f"{entry.label}: {error}") from None
         found.append(for_others)
     return found
 
