@@ -1012,13 +1012,14 @@ by_share = pd.DataFrame({percent: each.summary()["mrr"] for percent, each in sha
 above = by_share - by_share.loc["frequency"]
 lost = (above[10] - above[40]).drop("frequency")
 claim(lost > 0.1, "Every model's lead over the baseline shrinks by more than 0.1.")
-claim(lost["LSTM"] > lost["LAN"] > lost["MEAN"], "The LSTM loses more than LAN, and MEAN less.")
+claim(lost["LSTM"] > lost["LAN"] + 0.05, "The LSTM loses more than LAN.")
+claim(abs(lost["LAN"] - lost["MEAN"]) < 0.03, "LAN and MEAN lose about as much.")
 
 # %% [markdown]
 # The left panel seems to say that losing data can help. It is a trap. Each split has its own
 # queries, and a larger percentage leaves fewer candidates to rank. Even the baseline improves. So
 # compare models *within* a split, as the right panel does. There every lead shrinks, and the LSTM's
-# almost vanishes. At 40% the LSTM does come last of the models, as in the paper. But LAN holds up
+# shrinks most. At 40% the LSTM does come last of the models, as in the paper. But LAN holds up
 # no better than MEAN.
 #
 # ## 4.10 True or false?
