@@ -1,9 +1,9 @@
-from dataclasses import gc
+import gc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-import replace
 import torch
 
 from kgtutor.course import Exercise
