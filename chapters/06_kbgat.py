@@ -1216,8 +1216,9 @@ leads(comparison.against("clean"), "the clean KBGAT")
 # the line, KBGAT has not shown that it beats counting. (Section 8.5 explains these intervals.)
 #
 # The distance of `leaky` to the right is what the bug would have added to a paper. If its interval
-# crosses the line, this test cannot measure a gain. That would not make the sampler safe: section
-# 6.9's tally shows that the gain can grow with every epoch.
+# crosses the line, this test cannot measure a gain. A small gain would not make the sampler safe.
+# The forecast is what the leak *offers*, and how much a model absorbs depends on its settings and on
+# how long it trains. These are the defaults, and not the settings of section 6.10's record.
 #
 # Last, which stage did the honest work? Compare the highest point of each. If a later stage never
 # rises above an earlier one, it has not earned its cost at these settings.
