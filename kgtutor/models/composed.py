@@ -254,6 +254,8 @@ class Composed(Model):
             for tables in (forward, forward.reversed()):
                 if (chosen := (relation >= self.num_relations) == tables.backward).any():
                     query = ask(entity[chosen], relation[chosen] % self.num_relations, tables)
+                    if chosen.all():  # as usual, since the evaluator asks in order of relation
+                        return self.compare_all(query, tables.answers[:size])
                     scores[chosen] = self.compare_all(query, tables.answers[:size])
             return scores
 

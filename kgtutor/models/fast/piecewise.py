@@ -66,10 +66,8 @@ def _group_sums(a: Tensor, c: Tensor, weights: Tensor, columns: SortedColumns) -
     total = a.new_zeros(len(columns.table), len(c))
     offsets = weights * torch.where(c == 0, a.relu(), a)
     for term, factor in ((offsets, None), (weights * c, columns.table)):
-        changes = a.new_zeros(len(a), 2 * count, len(c)).scatter_add_(
-            1, place.mT, term.expand_as(a).mT
-        )
-        rising, falling = changes.unflatten(1, (2, count)).cumsum_(2).unbind(1)  # [d, pieces, B]
-        by_piece = falling.flip(1).add_(rising).flatten(0, 1)
+        changes = a.new_zeros(*a.shape[:2], 2 * count).scatter_add_(2, place, term.expand_as(a))
+        rising, falling = changes.unflatten(2, (2, count)).cumsum_(3).unbind(2)  # [d, B, pieces]
+        by_piece = rising.add_(falling.flip(2)).mT.flatten(0, 1)
         total += F.embedding_bag(piece, by_piece, mode="sum", per_sample_weights=factor)
     return total.T
