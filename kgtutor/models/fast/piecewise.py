@@ -68,6 +68,6 @@ def _group_sums(a: Tensor, c: Tensor, weights: Tensor, columns: SortedColumns) -
     for term, factor in ((offsets, None), (weights * c, columns.table)):
         changes = a.new_zeros(*a.shape[:2], 2 * count).scatter_add_(2, place, term.expand_as(a))
         rising, falling = changes.unflatten(2, (2, count)).cumsum_(3).unbind(2)  # [d, B, pieces]
-        by_piece = rising.add_(falling.flip(2)).mT.flatten(0, 1)
+        by_piece = falling.flip(2).add_(rising).mT.flatten(0, 1)
         total += F.embedding_bag(piece, by_piece, mode="sum", per_sample_weights=factor)
     return total.T
