@@ -14,6 +14,7 @@ import pandas as pd
 from kgtutor.data.download import RemoteFile
 from kgtutor.data.embedded import read_tsv
 from kgtutor.data.graph import COLUMNS, KnowledgeGraph
+from kgtutor.data.inductive import with_relations
 
 
 @cache
@@ -39,11 +40,17 @@ def load_benchmark(name: str) -> KnowledgeGraph:
             tables[f"{split}_false"] = rows.loc[false, COLUMNS]
     dropped = drop_unusable(tables)
 
-    graph = KnowledgeGraph.from_names(name, **tables)
-    graph = graph.replace(side=entry.get("side", "both"), dropped=dropped)
-    if entity_labels:
-        labels = read_entity_labels(entity_labels, entry.get("glosses", False))
-        graph = graph.replace(entities=graph.entities.relabelled(labels))
+    def build(name: str, tables: dict[str, pd.DataFrame]) -> KnowledgeGraph:
+        graph = KnowledgeGraph.from_names(name, **tables)
+        labels = entity_labels and read_entity_labels(entity_labels, entry.get("glosses", False))
+        return graph.replace(entities=graph.entities.relabelled(labels)) if labels else graph
+
+    # GraIL's second graph. As in RED-GNN and ULTRA, both of its held-out files are the test.
+    new = [tables.pop(role) for role in ("new_train", "new_valid", "new_test") if role in tables]
+    graph = build(name, tables).replace(side=entry.get("side", "both"), dropped=dropped)
+    if new:
+        other = build(f"{name}'s new graph", {"train": new[0], "test": pd.concat(new[1:])})
+        graph = graph.replace(test_graph=with_relations(other, graph.relations))
     if relation_labels:
         labels = {key: about["label"] for key, about in json.loads(relation_labels).items()}
         graph = graph.replace(relations=graph.relations.relabelled(labels))

@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 
 from kgtutor.data.graph import COLUMNS, KnowledgeGraph
+from kgtutor.data.inductive import in_two_parts
 from kgtutor.data.names import Names
 
 FOLDER = Path(__file__).parent / "world"
@@ -36,3 +37,16 @@ def load_world() -> KnowledgeGraph:
         attribute_values=Names(values),
         kinds=tuple(kinds[list(graph.entities)]),
     )
+
+
+def load_world_apart() -> KnowledgeGraph:
+    """Train on Africa, Asia and Oceania. Test on Europe and the Americas, as a graph of its own."""
+    world = load_world()
+    facts = world.table(world.facts)
+    continent = facts[facts["relation"] == "continent"].set_index("head")["tail"]
+    abroad = continent.isin(["Europe", "Americas"])
+    parts = ([*map(world.entity_id, abroad.index[abroad == is_new])] for is_new in (False, True))
+    return in_two_parts(world, *map(torch.tensor, parts)).replace(name="world-apart")
+
+
+BUILT_IN = {"world": load_world, "world-apart": load_world_apart}

@@ -43,6 +43,8 @@ class KnowledgeGraph:
 
     An inductive graph ends with `num_unseen` entities that training never meets. They are
     described by the `auxiliary` triples, and only one `side` of a test triple is ranked.
+    A graph with a `test_graph` has no test triples of its own. A model is tested by reading that
+    graph's `train` facts, which it never learned from, and ranking that graph's entities.
     """
 
     name: str  #: What tables and messages call it
@@ -62,6 +64,7 @@ class KnowledgeGraph:
     side: Side = "both"  #: The end of a held-out triple that is ranked
     notes: Sequence[str] = ()  #: What reading and splitting did, a sentence each
     dropped: Mapping[str, int] = field(default_factory=dict)  #: Rows left out, by reason
+    test_graph: "KnowledgeGraph | None" = None  #: Other entities, under the same relations
 
     @classmethod
     def from_names(cls, name: str = "graph", **splits: NamedTriples) -> Self:
@@ -145,7 +148,8 @@ class KnowledgeGraph:
         held_out = {split: no_triples() for split in FACT_SPLITS[1:]}
         note = "Every fact is in the training split, so none is left to evaluate on."
         train = self.facts.unique(dim=0)
-        return self.replace(train=train, **held_out, num_unseen=0, side="both", notes=(note,))
+        whole = self.replace(train=train, **held_out, test_graph=None)
+        return whole.replace(num_unseen=0, side="both", notes=(note,))
 
     def queries(self, triples: Tensor) -> Tensor:
         """The (entity, relation, answer) rows that rank `triples` on this graph's side."""
@@ -191,10 +195,16 @@ class KnowledgeGraph:
             tables.append(self.table(triples[mentions]).assign(split=split))
         return pd.concat(tables).sort_values(["relation", "head", "tail"], ignore_index=True)
 
+    def holding(self, split: str) -> "KnowledgeGraph":
+        """The graph whose facts a model may read, and whose entities it ranks, for `split`."""
+        return self.test_graph if split == "test" and self.test_graph else self
+
     def held_out(self, split: str) -> Tensor:
         """The triples of `split`, which must have some."""
         if split not in ("train", "valid", "test"):
             raise unknown("split", split, ("train", "valid", "test"))
+        if self.holding(split) is not self:
+            raise KgtutorError(f"The test triples of {self.name} are in its test_graph.")
         if not len(triples := getattr(self, split)):
             raise KgtutorError(" ".join([f"{self.name} has no {split} triples.", *self.notes]))
         return triples
@@ -210,7 +220,7 @@ class KnowledgeGraph:
             "splits": {split: len(rows) for split, rows in self.splits().items() if len(rows)},
             "dropped": dict(self.dropped),
             "notes": list(self.notes),
-        }
+        } | ({"test_graph": self.test_graph.summary()} if self.test_graph else {})
 
     def __repr__(self) -> str:
         unseen = f" ({self.num_unseen:,} unseen)" if self.num_unseen else ""
@@ -220,4 +230,5 @@ class KnowledgeGraph:
             f"{self.name}: {self.num_entities:,} entities{unseen}, "
             f"{self.num_relations:,} relations, {len(self.facts):,} triples"
         )
-        return "\n  ".join([first, sizes, *dropped, *self.notes])
+        tested = f"\nTested on {self.test_graph}" if self.test_graph else ""
+        return "\n  ".join([first, sizes, *dropped, *self.notes]) + tested

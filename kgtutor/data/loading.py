@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kgtutor.data.benchmarks import benchmarks, load_benchmark
-from kgtutor.data.embedded import load_world
+from kgtutor.data.embedded import BUILT_IN
 from kgtutor.data.graph import KnowledgeGraph
 from kgtutor.data.inductive import inductive_split
 from kgtutor.data.layout import Columns
@@ -28,11 +28,11 @@ def load(
         return source
     if not isinstance(source, str | os.PathLike):
         return load_table(source, **options)
-    path, built_in = Path(source).expanduser(), ["world", *benchmarks()]
+    path, built_in = Path(source).expanduser(), [*BUILT_IN, *benchmarks()]
     if isinstance(source, str) and (name := source.lower()) in built_in:
         if any(options.values()):
             raise KgtutorError(f"{name} is built in; for your own file or folder, use ./{source}.")
-        graph = load_world() if name == "world" else load_benchmark(name)
+        graph = BUILT_IN[name]() if name in BUILT_IN else load_benchmark(name)
         note = f"This is the built-in {name}; for the one in this folder, use ./{source}."
         return graph.replace(notes=(*graph.notes, note)) if path.exists() else graph
     if source and path.exists():

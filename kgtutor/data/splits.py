@@ -87,9 +87,8 @@ def split(
             "All facts are used for training, and predictions still work."
         )
     notes = [each for each in graph.notes if not each.startswith(("Split by", "Too small"))]
-    return graph.replace(
-        **parts, auxiliary=no_triples(), num_unseen=0, side="both", notes=(*notes, note)
-    )
+    graph = graph.replace(auxiliary=no_triples(), num_unseen=0, side="both", test_graph=None)
+    return graph.replace(**parts, notes=(*notes, note))
 
 
 def shares_a_pair(train: Tensor, held_out: Tensor, num_entities: int) -> Tensor:
