@@ -48,6 +48,7 @@ class PartSettings(FamilySettings):
     kernels: Size = 16  # how many filters a convolution has
     kernel_width: Size = 3
     convolve: Function | None = None  # your own `translational_convolution`
+    relation_dim: Size | None = None  # TuckER's; `dim` by default
     bases: Size = 4  # that R-GCN's matrices are mixed from
     composition: Literal["difference", "product", "correlation"] = "product"  # CompGCN's
     input_dim: Size | None = None  # WGCN's widths before and between the layers; `dim` by default

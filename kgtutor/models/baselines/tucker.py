@@ -16,14 +16,18 @@ def relation_matrices(r: Tensor, core: Tensor) -> Tensor:
 class TuckER(Scoring):
     """h M t^T, with batch norm and dropout around the product. One rate serves all three."""
 
-    uses, is_network = ("dropout",), True
+    uses, is_network = ("dropout", "relation_dim"), True
 
     def __init__(self, settings: Any) -> None:
         super().__init__(settings)
         dim = settings.dim
-        self.core = new_table(dim, dim, dim, std=3**-0.5)  # as spread as uniform on [-1, 1]
+        # As spread as uniform on [-1, 1]
+        self.core = new_table(settings.relation_dim or dim, dim, dim, std=3**-0.5)
         self.input_norm, self.output_norm = nn.BatchNorm1d(dim), nn.BatchNorm1d(dim)
         self.drop = nn.Dropout(settings.dropout)
+
+    def relation_shape(self, width: int) -> tuple[int, ...]:
+        return (len(self.core),)
 
     def tail_query(self, h: Tensor, r: Tensor) -> Tensor:
         h, matrices = self.drop(self.input_norm(h)), self.drop(relation_matrices(r, self.core))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from kgtutor.data import QueryBatch
 from kgtutor.models import dura
+from kgtutor.models.baselines.tucker import TuckER, relation_matrices
 from kgtutor.models.composed import Composed, Tables
 from kgtutor.models.fast import kernels
 from kgtutor.models.graph_ops import rows
@@ -52,9 +53,16 @@ class FastComposed(kernels.FusedOptimizer, Composed):
         return given, t, tables.answers if rivals is None else sampled.unflatten(0, rivals.shape)
 
     def carry(self, vectors: Tensor, relation: Tensor, tables: Tables) -> Tensor:
-        if type(self.scoring) is not RESCAL:
-            return super().carry(vectors, relation, tables)
-        return kernels.times_own_matrix(vectors, tables.relations, relation, tables.backward)
+        scoring = self.scoring
+        if type(scoring) is RESCAL:
+            return kernels.times_own_matrix(vectors, tables.relations, relation, tables.backward)
+        # Unless dropout changes it for each query, a relation's matrix need be mixed only once.
+        if type(scoring) is TuckER and not (self.training and scoring.drop.p):
+            used, own = relation.unique(return_inverse=True)
+            matrices = relation_matrices(rows(tables.relations, used), scoring.core)
+            normed = scoring.input_norm(vectors)
+            return scoring.output_norm(kernels.times_own_matrix(normed, matrices, own, False))
+        return super().carry(vectors, relation, tables)
 
     def compare_all(self, queries: Tensor, table: Tensor) -> Tensor:
         if self.scoring.is_inner_product:
