@@ -90,7 +90,8 @@ ORDINARY = {
     "edge list with truth": "source,target,type,label\n" + lines("{h},{t},{r},1") + "A,B,r,-1",
     "own words": "person,relation,friend\n" + lines(),
     "own word for the relation": "subject,tie,object\n" + lines(),
-    "numbered header": "col1,col2,col3\n" + lines(),
+    "two known headings": "source,target,kind\n" + lines("{h},{t},{r}"),
+    "times": lines("{h}\t{r}\t{t}\t{i}0\t-1"),
     "ids and names": "head_id,head,relation,tail_id,tail\n" + lines("{i},{h},{r},{i},{t}"),
     "pandas' index": ",head,relation,tail\n" + lines("{i},{h},{r},{t}"),
     "counts": "head,relation,tail,count\n" + lines("{h},{r},{t},{i}"),
@@ -127,23 +128,50 @@ def test_names_stay_as_written(load, row, separator):
     assert facts(load("".join(separator.join(each) + "\n" for each in rows))) == set(rows)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 def test_a_few_chinese_names_among_english_ones(load, encoding):
     rows = [*ROWS * 200, *sorted(CHINESE)]
     assert facts(load(lines(rows=rows).encode(encoding))) == set(rows)
 
 
-def test_one_chinese_fact_after_many_english_ones(load):
-    rows = [(f"Thing {i}", "next to", f"Thing {i + 1}") for i in range(50)]
-    rows.append(("北京", "位于", "中国"))
-    assert facts(load(lines(rows=rows).encode("gbk"))) == set(rows)
+@pytest.mark.parametrize("english", [0, 50, 12000])
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("北京", "gb18030"),
+        ("王", "gb18030"),
+        ("東京", "cp932"),
+        ("山田", "cp932"),
+        ("Москва", "cp1251"),
+    ],
+)
+def test_one_foreign_name_among_english_ones_is_right_or_refused(load, name, encoding, english):
+    rows = [(f"Thing {i}", "next to", f"Thing {i + 1}") for i in range(english)]
+    rows.append(("Thing 0", "next to", name))
+    try:
+        assert facts(load(lines(rows=rows).encode(encoding))) == set(rows)
+    except KgtutorError as error:
+        assert f"encoding={encoding!r} for {name!r}" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("row", "encoding"),
+    [
+        (("東京", "首都", "にほん"), "cp932"),
+        (("Москва", "столица", "Россия"), "cp1251"),
+        (("Conceição", "lives in", "Côte d’Ivoire"), "cp1252"),
+    ],
+)
+def test_the_report_names_the_guess(load, row, encoding):
+    graph = load(lines(rows=[row] * 9).encode(encoding))
+    assert facts(graph) == {row} and f"Decoded as {encoding}" in report(graph)
 
 
 def test_the_encoding_can_be_given(load):
     assert facts(kgtutor.load(FILES / "chinese-gbk.csv")) == CHINESE
     content = "Łódź,in,Polska\n".encode("cp1250")
     assert facts(load(content, encoding="cp1250")) == {("Łódź", "in", "Polska")}
-    with pytest.raises(KgtutorError, match="not valid utf-8; give the right --encoding"):
+    with pytest.raises(KgtutorError, match="not valid utf-8; give its encoding"):
         load(content, encoding="utf-8")
     with pytest.raises(KgtutorError, match="no encoding named"):
         load(content, encoding="klingon")
@@ -151,14 +179,19 @@ def test_the_encoding_can_be_given(load):
 
 PURCHASES = [(f"user {i}", "bought", f"item {i % 7}") for i in range(20)]
 REFUSED = {
-    "--columns head,tail,relation": lines("{h},{t},{r}"),
-    "--columns head,tail,relation if": lines("{h},{t},{r}", PURCHASES),
-    "--columns relation,head,tail": lines("{r},{h},{t}"),
-    "--columns skip,head,relation,tail": lines("{i},{h},{r},{t}"),
-    "--columns label,head,relation,tail": lines("-1,{h},{r},{t}"),
-    "--columns 1,2,3,4 if it does": "head,relation,tail,negated\n" + lines("{h},{r},{t},no"),
-    "label 'maybe' in row 5": lines("{h},{r},{t},1") + "A,r,B,maybe\nB,r,C,-1\n",
-    r"label '\(1\)' in row 5": lines("{h},{r},{t},1") + "A,r,B,(1)\n",
+    "give columns='head,tail,relation'": lines("{h},{t},{r}"),
+    "give columns='head,tail,relation' if": lines("{h},{t},{r}", PURCHASES),
+    "give columns='relation,head,tail'": lines("{r},{h},{t}"),
+    "give columns='skip,head,relation,tail'": lines("{i},{h},{r},{t}"),
+    "give columns='skip,head,relation,tail' if": lines("-1,{h},{r},{t}"),
+    "columns='head,relation,tail,negated'": "head,relation,tail,negated\n"
+    + lines("{h},{r},{t},no"),
+    "columns='s,p,o,confidence'": "s,p,o,confidence\n" + lines("{h},{r},{t},0.{i}"),
+    "'ok' may say": "s,p,o,ok\n" + lines("{h},{r},{t},yes") + "A,r,B,no\nB,r,C,unsure\n",
+    "column 4 may say": lines("{h},{r},{t},1") + "A,r,B,(1)\n",
+    "columns='wer,was,wen'": "wer,was,wen\n" + lines(),
+    "columns='source,type,target'": "source,type,target\n" + lines() + "Ann,type,person\n",
+    "Its first rows are:\ncol1 +col2 +col3 *\n *Ann": "col1,col2,col3\n" + lines(),
     "label 'wrong'": "head,relation,tail,truth\n" + lines("{h},{r},{t},wrong"),
     "does not settle": "source,target,weight\n" + lines("{h},{t},{i}"),
     "does not settle which": "source,target,type,label\n" + lines("{h},{t},Directed,{r}"),
@@ -169,7 +202,7 @@ REFUSED = {
     "quotation mark on or before line": lines('"{h}",{r},{t}') + '"Ed,knows,Bo\n',
     "unclosed quotation mark": '"Ed,knows,Bo\nBo,owns,12"\n' + lines() + 'A,r,"B\nC,r,D"\n',
     "spaces seem to separate": "New York is in America\nSan Juan is in Argentina\n",
-    "it has 2 columns": "New York,United States\nSan Juan,Puerto Rico\n",
+    "need three columns": "New York,United States\nSan Juan,Puerto Rico\n",
     "no triples": "\n\n",
     "no row with a head": "head,relation,tail\n",
     "labelled false": lines("{h},{r},{t},-1"),
@@ -206,12 +239,18 @@ def test_columns_settle_it(load, content, columns):
     "columns", ["1,2", "1,1,2", "1,2,9", "0,1,2", "a,b,c", "head,tail,relation"]
 )
 def test_columns_that_do_not_fit(load, columns):
-    with pytest.raises(KgtutorError, match="--columns"):
+    with pytest.raises(KgtutorError, match="does not fit|disagree"):
         load("head,relation,tail\n" + lines(), columns=columns)
 
 
+def test_a_fact_spelt_like_a_header(load):
+    rows = [*ROWS, ("head", "type", "object"), ("Ann", "type", "object")]
+    assert facts(load(lines(rows=rows))) == set(rows)
+    assert facts(load("subject,type,object\n" + lines() + "Ann,type,Cy\n")) > set(ROWS)
+
+
 def test_doubts_are_reported(load):
-    assert "(wer, was, wen) shares no name" in report(load("wer,was,wen\n" + lines()))
+    assert "(a, b, c) shares no name" in report(load("a,b,c\nd,e,f\n"))
     assert "'ANN' and 'Ann'" in report(load(lines() + "ANN,knows,Cy\n"))
     assert "'knows' and 'knows.'" in report(load(lines() + "Ann,knows.,Cy\n"))
     assert "differ only" not in report(load("C,r,C++\nC#,r,1\n-1,r,C\n"))
@@ -254,9 +293,9 @@ def test_json(load, text):
 
 def test_json_keeps_numbers_as_written_and_refuses_nested_names(load):
     assert facts(load('[1e5, "is", 1.50]', "one.jsonl")) == {("1e5", "is", "1.50")}
-    with pytest.raises(KgtutorError, match="tail in row 1 has a list"):
+    with pytest.raises(KgtutorError, match="row 1 has a list"):
         load('[{"head": "a", "relation": "r", "tail": ["b", "c"]}]', "graph.json")
-    with pytest.raises(KgtutorError, match="line 2, column 6"):
+    with pytest.raises(KgtutorError, match="line 2 column 6"):
         load('["a", "r", "b"]\n["a" "r"]', "graph.jsonl")
 
 
@@ -271,10 +310,10 @@ def test_workbooks(tmp_path, load):
     assert facts(kgtutor.load(path)) == {("007", "is", "7"), ("NA", "is", "2020-03-04")}
     with pd.ExcelWriter(path, engine="openpyxl", mode="a") as book:
         pd.DataFrame(RECORDS).to_excel(book, sheet_name="More")
-    with pytest.raises(KgtutorError, match=r"\(Facts, More\); choose one with --sheet"):
+    with pytest.raises(KgtutorError, match="sheet='Facts' or sheet='More'"):
         kgtutor.load(path)
     assert facts(kgtutor.load(path, sheet="More")) == set(ROWS)
-    with pytest.raises(KgtutorError, match="not a readable workbook"):
+    with pytest.raises(KgtutorError, match="not valid Excel"):
         load(path.read_bytes()[:500], "cut.xlsx")
 
 
@@ -295,7 +334,7 @@ def test_rdf(load):
 
 
 def test_built_in_graphs_need_no_reader(monkeypatch):
-    for library in ("chardet", "openpyxl", "rdflib"):
+    for library in ("chardet", "openpyxl", "rdflib", "networkx"):
         monkeypatch.setitem(sys.modules, library, None)
     assert kgtutor.load("world-subject-20").num_unseen and facts(kgtutor.load(ROWS))
 
@@ -314,8 +353,8 @@ def test_tables_and_lists():
 
 
 def test_what_cannot_be_opened(load, tmp_path, monkeypatch):
-    with pytest.raises(KgtutorError, match="unpack it first"):
-        load(b"", "graph.tsv.gz")
+    with pytest.raises(KgtutorError, match="not valid delimited text"):
+        load(b"not packed", "graph.tsv.gz")
     monkeypatch.setitem(formats.MEGABYTES, "delimited text", 0)
     with pytest.raises(KgtutorError, match="the limit for delimited text"):
         load(lines())

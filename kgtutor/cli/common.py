@@ -1,7 +1,10 @@
 """Options and ways of printing that several commands share."""
 
 import json
+import re
+import shlex
 import sys
+from ast import literal_eval
 from dataclasses import dataclass
 from inspect import signature
 from pathlib import Path
@@ -33,11 +36,24 @@ Columns = Annotated[
     str | None,
     Option(
         help="The head, relation, tail and any label columns, by heading (drug,effect,disease) "
-        "or number (1,3,2); or each column's role in turn (skip,head,tail,relation)."
+        "or number (1,3,2); or each column's role in turn (skip,head,tail,relation). "
+        "One heading alone names the entities of a table with a column for each relation."
     ),
 ]
 Encoding = Annotated[str | None, Option(help="Such as utf-8, gbk or cp1252; guessed by default.")]
 Sheet = Annotated[str | None, Option(help="Which sheet of a workbook to read.")]
+ADVICE = r"""\b(columns|encoding|sheet)=((['"])(?:\\[\\'"nt]|[^\\\n])*?\3)"""
+BARE_WORD = r"[\w,.:/-]+"  # needs no quotes, in any shell
+
+
+def with_options(message: str) -> str:
+    """The reader's advice as it is typed in a shell: columns='a,b,c' becomes --columns a,b,c."""
+
+    def typed(found: re.Match[str]) -> str:
+        value = literal_eval(found[2])
+        return f"--{found[1]} {value if re.fullmatch(BARE_WORD, value) else shlex.quote(value)}"
+
+    return re.sub(ADVICE, typed, message)
 
 
 def say(remark: Any) -> None:
@@ -74,6 +90,14 @@ def require_writable(path: Path | None, overwrite: bool) -> None:
         raise KgtutorError(f"{path} is a folder; give a file's name.")
     if path and path.exists() and not overwrite:
         raise KgtutorError(f"{path} exists; choose another name, or add --overwrite.")
+
+
+def require_figure(path: Path | None, overwrite: bool) -> None:
+    require_writable(path, overwrite)
+    if path and path.suffix not in (".pdf", ".png", ".svg"):
+        raise KgtutorError(f"{path} is for a figure, so it must end in .pdf, .png or .svg.")
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,10 @@ class RemoteFile:
             remote = source.startswith(("http://", "https://"))
             content = download(source) if remote else Path(source).expanduser().read_bytes()
         except OSError as error:
-            raise self.failure(source, error.strerror or type(error).__name__) from error
+            reason = error.strerror or type(error).__name__
+            if (response := getattr(error, "response", None)) is not None:
+                reason = f"HTTP {response.status_code} {response.reason}"
+            raise self.failure(source, reason) from error
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(str(self.failure(source, "interrupted")))
             raise

@@ -1,27 +1,33 @@
-"""Which column of a grid is the head, the relation, the tail and the truth label."""
+"""Which columns of a grid are the head, the relation, the tail and the truth label.
 
+A grid is read if its header says so, or if it has the plain shape of triples. Otherwise reading
+stops, and the error gives the `columns=` for each thing that the grid could be.
+"""
+
+import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from itertools import product
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
-from kgtutor.data.formats import SAMPLE, Grid, too_many_fields
 from kgtutor.data.graph import COLUMNS
+from kgtutor.data.grid import COMMENT, SAMPLE, Grid
 from kgtutor.errors import KgtutorError
 
 Columns: TypeAlias = str | Sequence[str | int] | None
+Roles: TypeAlias = dict[str, int]  # "head", "relation", "tail", "label" or "weight" -> a column
 
-# Plainest first: beside "subject", a column called "source" says where the fact came from.
-HEADINGS = {
+HEADINGS = {  # plainest first: beside "subject", a "source" says where the fact came from
     "head": [
         "head subject subj 头实体 主语 主体",
         "h s sub e1 entity1 node1 entitya 实体1 头",
-        "source src from start 起点",
-        "entity 实体",
+        "source src from start xname 起点",
+        "entity xid 实体",
     ],
     "relation": [
         "relation predicate relationship rel 关系 谓语 谓词",
@@ -31,35 +37,11 @@ HEADINGS = {
     "tail": [
         "tail object obj 尾实体 宾语 客体",
         "t o e2 entity2 node2 entityb 实体2 尾",
-        "target destination dst dest tgt to end 终点",
-        "value 属性值 值",
+        "target destination dst dest tgt to end yname 终点",
+        "value yid 属性值 值",
     ],
 }
-LABELS = ["label", "truth", "true", "istrue", "truthlabel", "truthvalue", "correct", "标签"]
-ROLES = [*COLUMNS, "label"]
 ENDINGS = "", "s", "entity", "node", "name", "entityname", "label", "id", "entityid", "uri", "iri"
-TRUTH = {
-    **dict.fromkeys(["1", "+1", "true", "t", "yes", "y", "positive", "是"], True),
-    **dict.fromkeys(["0", "-1", "−1", "false", "f", "no", "n", "negative"], False),
-    "否": False,
-}
-SKIP = ("skip", "-", "_", "")
-ORDER_SAMPLE = 50_000
-
-
-@dataclass(frozen=True)
-class Layout:
-    roles: dict[str, int]  # "head", "relation", "tail" and perhaps "label" -> a column
-    header: int | None  # a row
-    note: str
-
-
-def bare(heading: str) -> str:
-    """Only its letters and digits: "Head Entity (required)" becomes "headentity"."""
-    folded = unicodedata.normalize("NFKC", heading).casefold()
-    return re.sub(r"(?<=.)\(.*\)|[\W_]", "", folded)
-
-
 MEANINGS = {
     word + ending: (role, (tier, place))
     for role, tiers in reversed(HEADINGS.items())
@@ -68,240 +50,279 @@ MEANINGS = {
     for place, ending in enumerate((*ENDINGS, "type") if role == "relation" else ENDINGS)
     if len(word) > 1 or not word.isascii() or not ending
 }
+PLAIN = {word: role for word, (role, (tier, _)) in MEANINGS.items() if tier == 0}
+LABELS = ["label", "truth", "true", "istrue", "truthlabel", "truthvalue", "correct", "标签"]
+WEIGHTS = ["weight", "confidence", "score", "probability", "权重"]
+NO_LABELS = r"|id|index|key|directed|.*:(float|double)"
+ROLE_WORDS = {word: role for word, (role, _) in MEANINGS.items()}
+ROLE_WORDS |= dict.fromkeys(LABELS, "label") | dict.fromkeys(WEIGHTS, "weight")
+RULE = ":?-{3,}:?"  # under the header of a Markdown table
+SKIP = ("skip", "-", "_", "")
+TRUE = r"\+?1([.,]0+)?(e\+?0+)?|true|t|yes|y|positive|是"
+FALSE = r"(-?0|[-−]1)([.,]0+)?(e\+?0+)?|false|f|no|n|negative|否"
+TRUTH = f"{TRUE}|{FALSE}"
+NUMBER = r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?"
+
+
+def bare(heading: str) -> str:
+    """Only its letters and digits: "Head Entity (required)" becomes "headentity"."""
+    folded = unicodedata.normalize("NFKC", heading).casefold()
+    return re.sub(r"(?<=.)(\(.*\)|:(float|double)$)|[\W_]", "", folded)
 
 
 def roles_in(row: Sequence[str]) -> dict[str, list[int]]:
     """For each role, the columns whose headings name it best."""
-    found = sorted(
-        (*MEANINGS[bare(cell)], i) for i, cell in enumerate(row) if bare(cell) in MEANINGS
-    )
+    found = sorted((*MEANINGS[w], i) for i, w in enumerate(map(bare, row)) if w in MEANINGS)
     best = {role: rank for role, rank, _ in reversed(found)}
     return {role: [i for *each, i in found if each == [role, rank]] for role, rank in best.items()}
 
 
-def is_comment(cell: str) -> bool:
-    """A remark after "# ", or a rule of dashes; "#hashtag" is a name."""
-    return cell.startswith(("# ", "## ", "// ")) or ("---" in cell and not cell.strip(":-"))
+def is_header(row: Sequence[str], uses: Counter[str], is_first: bool) -> bool:
+    """Does it name the roles, in words that other rows do not use as names?"""
+    roles, plain = roles_in(row), {PLAIN[word] for word in map(bare, row) if word in PLAIN}
+    reused = {role for role, columns in roles.items() if uses[row[columns[0]]] > 1}
+    if len(roles) < 3:
+        enough = "relation" in plain or (len(roles) == 2 and (plain or max(uses.values()) > 1))
+        return bool(enough) and is_first and all(uses[cell] == 1 for cell in row if cell)
+    if is_first and ("relation" not in reused or ("head" in plain and reused == {"relation"})):
+        return True
+    return len(plain) == 3 or (bool(plain) and not reused)
 
 
-def find_layout(
-    grid: Grid, columns: Columns = None, *, check_order: bool = True, queries: bool = False
-) -> Layout:
-    """`queries` may lack the head or the tail column."""
-    top = [[cell.strip() for cell in row] for row in grid.cells.head(SAMPLE).to_numpy()]
-    filled = [i for i, row in enumerate(top) if any(row) and not is_comment(row[0])]
-    if not filled:
-        raise KgtutorError("it holds no triples.")
-    words = columns.split(",") if isinstance(columns, str) else columns or ()
-    words = [str(word).strip() for word in words]
-    header, roles = find_header(grid, top, queries), None
-    if words:
-        header, roles = chosen_roles(words, top, header)
-    width = table_width(grid, header, filled, max((roles or {}).values(), default=0))
-    body = grid.cells.iloc[0 if header is None else header + 1 :, :width]
-    names = [""] * width if header is None else top[header][:width]
-    used = [i for i in range(width) if names[i] or any(top[row][i] for row in filled)]
-    if queries and header is None:  # the open end may be empty in every row
-        used = list(range(width))
-    if len(used) < 3 - queries:
-        raise KgtutorError(
-            f"it has {len(used)} column{'s' * (len(used) > 1)}, and triples need three (head, "
-            "relation, tail), separated by tabs, commas, semicolons or bars."
-        )
-    roles = roles or (None if header is None else named_roles(names, used, body, queries))
-    by_position = roles is None
-    roles = roles or dict(zip(COLUMNS, used, strict=False))
-    if max(roles.values()) >= min(width, grid.cells.shape[1]):
-        raise KgtutorError(f"--columns asks for column {max(roles.values()) + 1} of {len(used)}.")
-    spare = [i for i in used if i not in roles.values()]
-    if "label" not in roles and not (len(words) > 3 and words[-1].lower() in SKIP):
-        roles |= find_label(body, names, spare, roles)
-    ignored = [i for i in spare if i not in roles.values()]
-    if by_position and ignored and grid.separator == " ":
-        raise KgtutorError("spaces seem to separate both columns and words; use tabs or commas.")
-    if by_position and check_order:
-        require_usual_order(body.iloc[:: len(body) // ORDER_SAMPLE + 1], used, ignored)
-
-    def called(column: int) -> str:
-        return repr(names[column]) if names[column] else f"column {column + 1}"
-
-    order = [role for role in ROLES if role in roles]
-    note = ", ".join(f"{called(roles[role])} as {role}" for role in order)
-    note = f"No header; read {note}" if header is None else f"Read {note}"
-    note += f"; ignored {', '.join(map(called, ignored))}" if ignored else ""
-    return Layout(roles, header, note + (" (--columns changes this)." if by_position else "."))
+def matching(cells: pd.Series, pattern: str) -> np.ndarray:
+    codes, values = pd.factorize(cells)
+    plain = pd.Series(values, dtype=object).str.normalize("NFKC")
+    return plain.str.fullmatch(f"(?:{pattern})", case=False).to_numpy(bool)[codes]
 
 
-def find_header(grid: Grid, top: list[list[str]], queries: bool) -> int | None:
-    """The first row that names the roles, and is not itself a fact like its neighbours."""
-    if grid.has_header:
-        return 0
-    for index, row in enumerate(top[:50]):
-        cells, roles = [bare(cell) for cell in row if cell], roles_in(row)
-        if len(cells) < 3 - queries:
-            continue
-        column = roles.get("relation", [min(1, len(row) - 1)])[0]
-        recurs = any(other[column] == row[column] and other != row for other in top)
-        plain = any(MEANINGS.get(cell, ("", ()))[1][:1] == (0,) for cell in cells)
-        numbered = [re.sub(r"^(col|column|field|v)", "", cell) for cell in cells[:3]]
-        if (len(roles) == 3 and plain) or (
-            not recurs
-            and (
-                len(roles) == 3
-                or (len(roles) == 2 and (plain or {"source", "target"} <= set(cells)))
-                or cells[1] in HEADINGS["relation"][0].split()
-                or (numbered == ["1", "2", "3"] != cells[:3] and index == 0)
-            )
-        ):
-            return index
-    return None
+def option(headings: Sequence[str], roles: Roles, *more: str) -> str:
+    """The `columns=` that gives these roles: by heading or, with none, as each column's role."""
+    words = [headings[column].replace('"', '""') for column in roles.values()]
+    words = [f'"{word}"' if re.search('[,"]', word) else word for word in words]
+    if not all(words):
+        at = {column: role for role, column in roles.items()}
+        words = [at.get(column, "skip") for column in range(max(at) + 1)]
+    return f"columns={','.join([*words, *more])!r}"
 
 
-def named_roles(
-    names: list[str], used: list[int], body: pd.DataFrame, queries: bool
-) -> dict[str, int] | None:
-    """The roles that a header gives, or None if its three columns go by position."""
-    # In an edge list "label" is the relation, unless it holds truth values.
-    words = [
-        "" if bare(name) == "label" and body[i][:SAMPLE].map(truth_of).notna().any() else name
-        for i, name in enumerate(names)
-    ]
-    found = roles_in(words if len(used) > 3 else names)
-    roles = {role: columns[0] for role, columns in found.items()}
-    unique = all(len(columns) == 1 for columns in found.values())
-    if unique and (len(roles) == 3 or (queries and "relation" in roles and len(roles) == 2)):
-        return roles
-    rest = [i for i in used if i not in roles.values() and bare(names[i]) not in LABELS]
-    if unique and len(roles) + len(rest) == 3:
-        if "relation" in roles and len(roles) == 2:
-            return roles | {"tail" if "head" in roles else "head": rest[0]}
-        if all(used[COLUMNS.index(role)] == column for role, column in roles.items()):
-            return None
-    raise KgtutorError(
-        f"its header ({', '.join(names[i] for i in used)}) does not settle which columns are the "
-        "head, the relation and the tail; name them in that order with --columns."
+def how_to_name(headings: Sequence[str], ways: list[Roles]) -> str:
+    options = " or ".join(option(headings, way) for way in ways)
+    entity = option(headings, {"head": min(ways[0].values())})
+    return (
+        f"name the head, relation and tail, as in {options}; or, if each column is a relation, "
+        f"name the entity's, as in {entity}."
     )
 
 
-def chosen_roles(
-    words: list[str], top: list[list[str]], header: int | None
-) -> tuple[int | None, dict[str, int]]:
-    """--columns: headings or numbers in the order head, relation, tail, label; or each role."""
-    meanings = [
-        "label" if bare(word) in LABELS else MEANINGS.get(bare(word), ("",))[0] for word in words
-    ]
-    kept = [i for i, word in enumerate(words) if word.lower() not in SKIP]
-    by_role = {meanings[i]: i for i in kept}
-    are_roles = len(by_role) == len(kept) and set(by_role) - {"label"} == set(COLUMNS)
-    if len(kept) not in (3, 4) or len({words[i].casefold() for i in kept}) < len(kept):
-        raise KgtutorError("--columns needs three different columns, and perhaps a label column.")
-    order = [meanings[i] for i in kept] if are_roles else ROLES
-    wanted = [words[i].casefold() for i in kept]
-    if all(word.isdecimal() and int(word) for word in wanted):
-        return header, dict(zip(order, (int(word) - 1 for word in wanted), strict=False))
-    for index, row in enumerate(top[:50]):
-        cells = [cell.casefold() for cell in row]
-        if set(wanted) <= set(cells):
-            roles = dict(zip(order, map(cells.index, wanted), strict=False))
-            if are_roles and order[:3] != COLUMNS and sorted(roles, key=roles.__getitem__) != order:
-                raise KgtutorError("--columns disagrees with the header; give column numbers.")
-            return index, roles
-    if are_roles:
-        return header, by_role
-    first = next(row for row in top[header or 0 :] if any(row))
-    raise KgtutorError(
-        f"--columns {','.join(words)} matches no header (the table starts with "
-        f"{', '.join(filter(None, first))}); give headings, numbers from 1, or each column's role."
-    )
+class Layout:
+    """A grid's header and body. A triple has `fewest` cells, and `known` names are no headings."""
 
+    def __init__(self, grid: Grid, columns: Columns, known: Collection[str], fewest: int) -> None:
+        given = next(csv.reader([columns])) if isinstance(columns, str) else columns or ()
+        self.grid, self.words = grid, [str(word).strip().casefold() for word in given]
+        self.wanted = [word for word in self.words if word not in SKIP]
+        self.by_number = all(word.isdecimal() and int(word) for word in self.wanted)
+        self.fewest = 2 if len(self.words) == 1 else fewest
 
-def table_width(grid: Grid, header: int | None, filled: list[int], last_chosen: int) -> int:
-    """In text, a row that is wider than the table has a bare separator inside a name."""
-    if not grid.widths:
-        return grid.cells.shape[1]
-    filled = [row for row in filled if row < len(grid.widths)]
-    widths = [grid.widths[row] for row in filled]
-    counts = Counter([width for width in widths if width > 2] or widths)
-    usual = max(sorted(counts), key=counts.__getitem__)
-    width = max(usual if header is None else grid.widths[header], last_chosen + 1)
-    body = grid.cells.iloc[0 if header is None else header + 1 :]
-    overflowing = body.index[(body.iloc[:, width:].to_numpy() != "").any(1)]
-    # Where the last column is a spare one, what is pushed over the edge may be an empty field.
-    longer = [row for row in filled if row in body.index and grid.widths[row] > max(width, usual)]
-    longer = longer if width > 3 else []
-    for row in [*longer, *overflowing]:
-        cells = [cell.strip() for cell in body.loc[row]]
-        if any(cells[width - (row in longer) :]) and not cells[0].startswith("#"):
-            shown = grid.separator.join(cells).rstrip(grid.separator)[:80]
-            raise too_many_fields(f"row {row + 1} ({shown})", grid.separator)
-    return min(width, grid.cells.shape[1])
+        cells, filled = grid.cells, (grid.cells != "").sum(axis=1)
+        remark = cells[0].map(lambda cell: cell + grid.separator).str.match(COMMENT).astype(bool)
+        remark = (remark | cells.get(1, cells[0]).str.fullmatch(RULE)) & bool(grid.separator)
+        full = cells[(filled >= self.fewest) & (~remark | (grid.separator != " "))].head(SAMPLE)
+        self.header = header = 0 if 0 in cells.index else self.find_header(full, remark, known)
+        self.headings = [""] * cells.shape[1] if header is None else list(cells.loc[header])
+        again = (cells == self.headings).all(axis=1) & (filled > 0)
+        kept, below = (filled > 0) & ~remark & ~again, cells.index > (header or 0)
+        below &= (filled > 1).cummax().to_numpy()  # a lone cell at the top is a title or a count
+        self.above, self.body = cells[kept & ~below], cells[kept & below]
+        self.used = [i for i in cells if self.headings[i] or (self.body[i] != "").any()]
+        grid.dropped["empty rows"] += int((filled == 0).sum())
+        grid.dropped["titles and comments"] += int((remark & ~again).sum()) + len(self.above)
+        grid.dropped["repeated headers"] += int((again & below).sum())
+        if header is None and fewest == 2:  # a query's open end may be empty in every row
+            self.used = list(cells)[:3]
 
+    def find_header(self, top: pd.DataFrame, remark: pd.Series, known: Collection) -> int | None:
+        rows = {row[0]: row[1:] for row in top.itertuples(name=None)}
+        first = next((number for number in rows if not remark[number]), 0)
+        uses = Counter(cell for row in set(rows.values()) for cell in set(row) if cell)
+        uses.update(known)
+        for number, row in rows.items():
+            named = not self.by_number and set(self.wanted) <= set(map(str.casefold, row))
+            if named or is_header(row, uses, number == first):
+                return number
+        return first or None if len(self.words) == 1 else None
 
-def truth_of(cell: str) -> bool | None:
-    plain = unicodedata.normalize("NFKC", cell).strip().casefold()
-    return TRUTH.get(re.sub(r"(?<=\d)([.,]0+)?(e\+?0+)?$", "", plain))
+    def rows(self, check: bool, labels: bool) -> pd.DataFrame:
+        """A column for each role. `check` refuses a table without the plain shape of triples."""
+        self.require_even_rows()
+        roles = self.chosen_roles() if self.words else self.named_roles()
+        if len(self.words) == 1:
+            return self.melted(roles["head"])
+        if check and len(self.body) and not roles_in(self.headings):
+            self.require_plain_shape(roles)
+        if not labels:
+            roles = {role: roles[role] for role in COLUMNS if role in roles}
+        elif len(roles) == 3 and not (len(self.words) > 3 and self.words[-1] in SKIP):
+            roles |= self.find_label(roles)
+        note = ", ".join(f"{self.called(column)} as {role}" for role, column in roles.items())
+        note = f"No header; read {note}" if self.header is None else f"Read {note}"
+        ignored = ", ".join(self.called(i) for i in self.used if i not in roles.values())
+        self.grid.notes.append(f"{note}; ignored {ignored}." if ignored else f"{note}.")
+        # Above the header stand titles, or facts if the file was sorted with its header in it.
+        relations = set(self.body[roles["relation"]].unique()) - {""}
+        facts = self.above[self.above[roles["relation"]].isin(relations)]
+        self.grid.dropped["titles and comments"] -= len(facts)
+        rows = pd.concat([facts, self.body])[list(roles.values())].set_axis(list(roles), axis=1)
+        for role, allowed in (("label", TRUTH), ("weight", NUMBER)):
+            if role in rows and len(odd := rows[role][~matching(rows[role], f"|{allowed}")]):
+                without = option(self.headings, {each: roles[each] for each in COLUMNS}, "skip")
+                raise KgtutorError(
+                    f"the {role} {odd.iloc[0]!r} in row {odd.index[0]} is neither true (1) nor "
+                    f"false (0, -1); correct it, or take every row as a fact with {without}."
+                )
+        return rows
 
+    def called(self, column: int) -> str:
+        return repr(self.headings[column]) if self.headings[column] else f"column {column + 1}"
 
-def find_label(
-    body: pd.DataFrame, names: list[str], spare: list[int], roles: dict[str, int]
-) -> dict[str, int]:
-    """A spare column that says which rows are false is never passed over in silence."""
-    named, likely = [], []
-    for column in spare:
-        counts = body[column].value_counts().drop("", errors="ignore")
-        truths = [truth_of(value) for value in counts.index[:SAMPLE]]
-        heading = bare(names[column])
-        if heading in LABELS:
-            is_text = heading == "label" and len(truths) > 3 and set(truths) == {None}
-            named += [column] * (bool(truths) and not is_text)
-        elif heading not in ("id", "index") and set(truths) - {True}:
-            others = counts.iloc[:SAMPLE][[truth is None for truth in truths]]
-            share = (others.sum() + counts.iloc[SAMPLE:].sum()) / counts.sum()
-            are_amounts = "-1" not in counts and all(map(is_amount, others.index))
-            if share < (0.05 if are_amounts else 0.6) and (False in truths or not heading):
-                likely.append(column)
-    candidates = named or likely
-    if len(candidates) == 1 and (named or not any(names)):
-        return {"label": candidates[0]}
-    if candidates:
-        column = candidates[0]
-        chosen = ",".join(str(roles[role] + 1) for role in COLUMNS if role in roles)
+    def is_numeric(self, column: int) -> bool:
+        """The first row does not count, as it may be a header in unknown words."""
+        return bool(matching(self.body[column].iloc[1:], f"|{NUMBER}|{TRUTH}").all())
+
+    def require_even_rows(self) -> None:
+        """In text, a row that is wider than the table has a bare separator inside a name."""
+        if self.grid.widths is None or not len(self.body):
+            return
+        widths = self.grid.widths.reindex(self.body.index)
+        usual = widths.clip(lower=3).mode()[0]
+        width = usual if self.header is None else self.grid.widths[self.header]
+        # Where the last column is a spare one, what is pushed over the edge may be an empty field.
+        edge = int(width) - (width > 3 and width >= usual)
+        if (spilt := (self.body[widths > width].iloc[:, edge:] != "").any(axis=1)).any():
+            shown = self.grid.separator.join(filter(None, self.body.loc[spilt.idxmax()]))[:80]
+            raise KgtutorError(
+                f"row {spilt.idxmax()} ({shown}) has more fields than the table has columns; "
+                f"put quotation marks around any name that contains {self.grid.separator!r}."
+            )
+
+    def chosen_roles(self) -> Roles:
+        """`columns=` lists the head, relation, tail and label, or else each column's role."""
+        headings, places = [heading.casefold() for heading in self.headings], []
+        if self.by_number:
+            places = [int(word) - 1 for word in self.wanted]
+        elif set(self.wanted) <= set(headings):
+            places = [headings.index(word) for word in self.wanted]
+        meant = [ROLE_WORDS.get(bare(word), word) for word in self.wanted]
+        order = [*COLUMNS, "weight" if meant[-1:] == ["weight"] else "label"]
+        if len(set(meant)) == len(meant) and set(meant) - {"label", "weight"} == set(COLUMNS):
+            if meant[:3] != COLUMNS and places != sorted(places):
+                raise KgtutorError("the roles given disagree with its header; give column numbers.")
+            order = meant
+            places = places or [i for i, word in enumerate(self.words) if word not in SKIP]
+        fits = len(set(places) & set(self.used)) == len(self.wanted)
+        if not fits or not (len(places) in (3, 4) or len(places) == len(self.words) == 1):
+            raise KgtutorError(
+                f"columns={','.join(self.words)!r} does not fit; give three different columns and "
+                "perhaps a label's, by heading or by number from 1, or else each column's role."
+            )
+        return dict(zip(order, places, strict=False))
+
+    def named_roles(self) -> Roles:
+        """What the header says. Just as many columns as it leaves roles take them in order."""
+        labels = [i for i in self.used if bare(self.headings[i]) in LABELS and len(self.used) > 3]
+        labels = [i for i in labels if matching(self.body[i], TRUTH).any()]
+        found = roles_in(["" if i in labels else each for i, each in enumerate(self.headings)])
+        rest = [i for i in self.used if i not in sum(found.values(), labels)]
+        missing = [role for role in COLUMNS if role not in found]
+        found |= {role: [column] for role, column in zip(missing, rest, strict=False)}
+        if len(found) < self.fewest or "relation" not in found:
+            raise KgtutorError("triples need three columns, between tabs, commas, ; or |.")
+        found = {role: found[role] for role in COLUMNS if role in found}
+        ways = [dict(zip(found, way, strict=True)) for way in product(*found.values())]
+        if self.header is None:
+            if self.grid.separator == " " and not all(map(self.is_numeric, rest[3:])):
+                raise KgtutorError("spaces seem to separate both columns and words; use tabs.")
+            return ways[0]
+        is_amount = missing == ["relation"] and self.is_numeric(rest[0])  # source, target, weight
+        if len(ways) > 1 or is_amount or 0 < len(missing) < len(rest):
+            advice = how_to_name(self.headings, [self.likeliest()] if len(missing) == 3 else ways)
+            raise KgtutorError(f"its header does not settle which columns are triples; {advice}")
+        return ways[0]
+
+    def melted(self, entity: int) -> pd.DataFrame:
+        """The facts of a table with a row for each entity and a column for each relation."""
+        self.grid.notes.append(f"Read {self.called(entity)} as head, and the rest as relations.")
+        rows = self.body[self.used].astype(object).melt([entity], ignore_index=False)
+        rows = rows.set_axis(COLUMNS, axis=1).query("tail != ''")
+        return rows.assign(relation=rows["relation"].map(self.headings.__getitem__))
+
+    def likeliest(self) -> Roles:
+        """The roles by shape: relations are few, and it is heads and tails that share names."""
+        one, two = self.used[:2]
+        has_ids = len(self.used) > 3 and self.is_numeric(one) and not self.is_numeric(two)
+        first, middle, last = self.used[has_ids:][:3]
+        names = {i: set(self.body[i].unique()) - {""} for i in (first, middle, last)}
+
+        def alike(one: int, other: int) -> float:
+            return len(names[one] & names[other]) / max(1, len(names[one] | names[other]))
+
+        # Where shared names do not decide, counts do. Many files put the relation last, so half
+        # is few enough there. Many describe just a few heads, so the first column needs a tenth.
+        for rival, end, times in ((last, first, 2), (first, last, 10)):
+            lead, size = alike(middle, end) - alike(rival, end), len(names[rival])
+            shares = lead > 0 and (size <= len(names[middle]) or alike(middle, end) > 0.5)
+            if shares or (lead == 0 and 0 < times * size < len(names[middle])):
+                return {"head": min(middle, end), "relation": rival, "tail": max(middle, end)}
+        return {"head": first, "relation": middle, "tail": last}
+
+    def require_plain_shape(self, roles: Roles) -> None:
+        likeliest = roles if self.words else self.likeliest()
+        # A header in unknown words looks like a fact whose names occur nowhere else.
+        row, rest = list(self.body.iloc[0]), self.body.iloc[1:][list(likeliest.values())]
+        words = roles_in(row)
+        names = [row[i] for i in rest if len(words) < 2 or i not in words.get("relation", ())]
+        if self.header is None and len(rest) and not rest.isin(names).any(axis=None):
+            doubt = f"first row ({', '.join(row[i] for i in rest)}) shares no name with the rest"
+            repeats = any(self.body[i].duplicated().any() for i in self.used)
+            if self.by_number and (repeats or len(words) > 1 or len(self.used) > 3):
+                raise KgtutorError(
+                    f"its {doubt}. If it is a fact, give {option(self.headings, likeliest)}. "
+                    f"If it is a header, {how_to_name(row, [likeliest])}"
+                )
+            self.grid.notes.append(f"The {doubt}, and was read as a fact.")
+        if likeliest != roles:
+            raise KgtutorError(
+                f"its columns seem to be in another order; give {option(self.headings, likeliest)} "
+                f"if they are, or {option(self.headings, roles)} if not."
+            )
+
+    def find_label(self, roles: Roles) -> Roles:
+        """A spare column that says which rows are false is never passed over in silence."""
+        spare = {i: self.body[i][self.body[i] != ""] for i in self.used if i not in roles.values()}
+        spare = {i: cells for i, cells in spare.items() if len(cells)}
+        named = [i for i in spare if bare(self.headings[i]) in LABELS]
+        likely = named or [i for i in spare if self.may_be_label(i, spare[i], len(spare) == 1)]
+        if not likely:
+            return {}
+        column, cells = likely[0], spare[likely[0]]
+        is_truth = matching(cells, TRUTH).all()
+        if len(likely) == 1 and (named or (is_truth and self.header is None)):
+            return {"label": column}
+        role = "weight" if not is_truth and matching(cells, NUMBER).all() else "label"
         raise KgtutorError(
-            f"column {column + 1} {names[column]!r} may say which rows are false; give --columns "
-            f"{chosen},{column + 1} if it does, or --columns {chosen},skip if not."
+            f"{self.called(column)} may say which rows are false; if it does, give "
+            f"{option(self.headings, roles | {role: column})}, and if not, "
+            f"{option(self.headings, roles, 'skip')}."
         )
-    return {}
 
-
-def is_amount(cell: str) -> bool:
-    return bool(re.fullmatch(r"\s*\d[\d.,]*\s*", cell))
-
-
-def require_usual_order(sample: pd.DataFrame, used: list[int], ignored: list[int]) -> None:
-    """Relations are few, and it is heads and tails that share names. Is that so here?"""
-    complete = sample[(sample[used[:3]] != "").all(axis=1)]
-    values = [{cell.strip() for cell in complete[column].unique()} for column in used]
-    if ignored and values[0] and not all(map(str.isdecimal, values[1])):
-        is_label = all(truth_of(cell) is not None for cell in values[0])
-        if is_label or (len(values[0]) == len(complete) and all(map(str.isdecimal, values[0]))):
-            raise KgtutorError(
-                "its first column holds numbers or labels, which may not be heads; say so with "
-                f"--columns {'label' if is_label else 'skip'},head,relation,tail, or give "
-                "--columns head,relation,tail."
-            )
-    first, middle, last = values[:3]
-    rivals = [
-        (2, last, first, 1.5, "head,tail,relation"),
-        (0, first, last, 8, "relation,head,tail"),
-    ]
-    for place, rival, other, factor, order in rivals:
-        shared, rival_shared = len(other & middle), len(other & rival)
-        much_shared = 2 * shared >= len(middle) > 1 and len(rival) <= 2 * len(middle)
-        overlaps = shared > rival_shared and (len(rival) <= len(middle) or much_shared)
-        fewer = len(middle) >= max(factor * len(rival), len(rival) + 2) and shared >= rival_shared
-        if overlaps or fewer:
-            raise KgtutorError(
-                f"column {used[place] + 1} ({', '.join(sorted(rival)[:3])}) looks more like the "
-                f"relation than column {used[1] + 1} ({', '.join(sorted(middle)[:3])}); give "
-                f"--columns {order} if it is, or --columns head,relation,tail if not."
-            )
+    def may_be_label(self, column: int, cells: pd.Series, is_alone: bool) -> bool:
+        heading, true, false = self.headings[column], matching(cells, TRUE), matching(cells, FALSE)
+        mostly = (true | false).mean() > 0.5
+        if bare(heading) in WEIGHTS:
+            return false.any()
+        if self.header is not None:
+            is_truth = (true | false).all() or (mostly and true.any())
+            return is_truth and false.any() and not re.fullmatch(NO_LABELS, heading.lower())
+        if (column == 0 or not is_alone) and matching(cells, r"-?\d+").all():  # ids and times
+            return mostly and false.any() and (is_alone or true.any())
+        return false.any() or (mostly and not true.all())

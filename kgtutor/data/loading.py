@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +11,25 @@ from kgtutor.data.embedded import BUILT_IN
 from kgtutor.data.graph import KnowledgeGraph
 from kgtutor.data.inductive import inductive_split
 from kgtutor.data.layout import Columns
-from kgtutor.data.own import load_folder, load_table
+from kgtutor.data.own import load_dictionary, load_folder, load_table
 from kgtutor.errors import KgtutorError, unknown
 
 
 def load(
     source: Any, *, columns: Columns = None, encoding: str | None = None, sheet: str | None = None
 ) -> KnowledgeGraph:
-    """A graph from "world", a benchmark's name, a file, a folder of splits, a DataFrame or a list.
+    """A graph from a name such as "world", a file, a table, or a folder or dictionary of splits.
 
     "world-subject-20" is an inductive split of "world". `columns` gives the headings or numbers
     of the head, relation, tail and label columns, or else each column's role in turn, as in
-    "head,tail,relation". Print the graph to see what was read and what was dropped.
+    "head,tail,relation". One heading alone names the entities of a table that has a column for each
+    relation. Print the graph to see what was read and what was dropped.
     """
     options = {"columns": columns, "encoding": encoding, "sheet": sheet}
     if isinstance(source, KnowledgeGraph):
         return source
     if not isinstance(source, str | os.PathLike):
-        return load_table(source, **options)
+        return (load_dictionary if isinstance(source, Mapping) else load_table)(source, **options)
     path, built_in = Path(source).expanduser(), [*BUILT_IN, *benchmarks()]
     if isinstance(source, str) and (name := source.lower()) in built_in:
         if any(options.values()):

@@ -1,65 +1,81 @@
-"""A user's own graph: one table to split, or a folder of splits to check."""
+"""A user's own graph: one table to split, or splits to check, in a folder or a dictionary."""
 
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
-from kgtutor.data.graph import KnowledgeGraph
+from kgtutor.data.formats import decode
+from kgtutor.data.graph import COLUMNS, KnowledgeGraph
 from kgtutor.data.names import Names
-from kgtutor.data.reading import Reading, lookalikes, read_triples
+from kgtutor.data.reading import Reading, holds_ids, naming, read_triples
 from kgtutor.data.splits import distinct, shares_a_pair, split, triple_keys
 from kgtutor.errors import KgtutorError
 
 SPLIT_WORDS = {
-    "train": {"train", "training"},
-    "valid": {"valid", "validation", "val", "dev"},
-    "test": {"test", "testing"},
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+TOOLS = {  # how a split's file ends: its columns, the files of names, and a line of these
+    "2id.txt": ("head,tail,relation", "{}2id.txt", r"(?P<name>.+)[\t ](?P<id>\d+)"),  # OpenKE
+    ".del": ("head,relation,tail", "{}_ids.del", r"(?P<id>\d+)\t(?P<name>.+)"),  # LibKGE
 }
 
 
 def load_table(source: Any, **options: Any) -> KnowledgeGraph:
     name = Path(source).name if isinstance(source, str | PathLike) else "graph"
-    reading = read_triples(source, **options)
-    return split(assemble(name, {"train": reading}, reading.notes))
+    return split(assemble(name, {"train": source}, options, holds_ids(source)))
+
+
+def load_dictionary(splits: Mapping[str, Any], **options: Any) -> KnowledgeGraph:
+    sources = {SPLIT_WORDS.get(str(key).lower(), ""): each for key, each in splits.items()}
+    if "train" not in sources or "" in sources or len(sources) < len(splits):
+        raise KgtutorError("A dictionary of splits has the keys train and perhaps valid and test.")
+    return audited(assemble("graph", sources, options, all(map(holds_ids, sources.values()))))
 
 
 def load_folder(folder: Path, **options: Any) -> KnowledgeGraph:
-    """The splits stay as supplied, except that no fact is in two of them."""
-    files = split_files(folder)
-    readings = {
-        part: read_triples(path, check_order=part == "train", **options)
-        for part, path in files.items()
-    }
-    said = [(files[part].name, note) for part, each in readings.items() for note in each.notes]
-    notes = [
-        f"{', '.join(file for file, each in said if each == note)}: {note}"
-        for note in dict.fromkeys(note for _, note in said)
-    ]
-    graph = assemble(folder.resolve().name, readings, notes)
-    if len(files) == 1:
-        return split(graph)
-    for part, path in files.items():
-        if torch.isin(getattr(graph, part)[:, 1], graph.train[:, 1]).float().mean() < 0.5:
-            raise KgtutorError(
-                f"Most relations in {path} are not in {files['train'].name}; "
-                "give both files the same order of columns, or a header."
-            )
-    return audited(without_overlap(graph))
+    marks = {end: [f"train{end}", TOOLS[end][1].format("entity")] for end in TOOLS}
+    ending = next((end for end in TOOLS if all((folder / f).exists() for f in marks[end])), "")
+    files = split_files(folder, ending)
+    options |= {"columns": TOOLS[ending][0], "check_order": False} if ending else {}
+    graph = assemble(folder.resolve().name, files, options, numbered=bool(ending))
+    if ending:
+        _, listing, line = TOOLS[ending]
+        entities = listed(graph.entities, folder / listing.format("entity"), line, options)
+        relations = listed(graph.relations, folder / listing.format("relation"), line, options)
+        graph = graph.replace(entities=entities, relations=relations)
+    return split(graph) if len(files) == 1 else audited(graph)
 
 
-def split_files(folder: Path) -> dict[str, Path]:
+def listed(numbers: Names, path: Path, line: str, options: dict[str, Any]) -> Names:
+    """The names that a file gives to these numbers."""
+    with naming(path):
+        text = decode(path.read_bytes(), options["encoding"])[0]
+        names = {each["id"]: each["name"].strip() for each in re.finditer(f"(?m)^{line} *$", text)}
+        if missing := set(numbers) - set(names):
+            raise KgtutorError(f"it has no name for {min(missing)}, which the triples use.")
+    return numbers.relabelled(names)
+
+
+def split_files(folder: Path, ending: str) -> dict[str, Path]:
     """Files such as train.txt, Dev.csv or films_test.tsv."""
     paths = sorted(p for p in folder.iterdir() if p.is_file() and p.name[0] not in ".~")
     files = {}
-    for part, words in SPLIT_WORDS.items():
-        found = [path for path in paths if path.stem.lower() in words] or [
-            path for path in paths if words & set(re.findall("[a-z]+", path.stem.lower()))
+    for part in ("train", "valid", "test"):
+        exact = [path for path in paths if SPLIT_WORDS.get(path.stem.lower()) == part]
+        near = [
+            p for p in paths if part in map(SPLIT_WORDS.get, re.split("[^a-z]", p.stem.lower()))
         ]
+        found = [path for path in paths if path.name == part + ending] if ending else exact or near
         if len(found) > 1:
             names = ", ".join(path.name for path in found)
             raise KgtutorError(f"{folder} has several {part} files ({names}); keep one there.")
@@ -73,39 +89,68 @@ def split_files(folder: Path) -> dict[str, Path]:
     return files
 
 
-def assemble(name: str, readings: dict[str, Reading], notes: list[str]) -> KnowledgeGraph:
-    """Number the true rows. A row labelled false anywhere is a fact nowhere."""
+def assemble(name: str, sources: dict[str, Any], options: Any, numbered: bool) -> KnowledgeGraph:
+    """Read each split, and give ids to its true rows. A row labelled false is a fact nowhere."""
+    readings = {"train": read_triples(sources["train"], **options)}
+    for part in [part for part in ("valid", "test") if part in sources]:
+        # These may be too small to show their order, so they are checked against train instead.
+        readings[part] = read_triples(sources[part], **options | {"check_order": False})
+        if readings[part].rows["relation"].isin(readings["train"].rows["relation"]).mean() < 0.5:
+            raise KgtutorError(
+                f"Most relations of {name}'s {part} split are not in train; "
+                "give both the same order of columns, or a header."
+            )
     rows = pd.concat({part: each.rows for part, each in readings.items()})
     facts = Reading(rows, Counter(), []).facts
-    tables = {part: facts[facts.index.isin([part], level=0)] for part in readings}
-    if not len(tables["train"]):
+    if not facts.index.isin(["train"], level=0).any():
         raise KgtutorError(f"Every training row of {name} is labelled false; none can be learned.")
-    graph = KnowledgeGraph.from_names(name, **tables)
-    splits = {part: distinct(getattr(graph, part), graph.num_entities) for part in readings}
+    # Another tool's numbers, from 0 and without a gap, stay the ids.
+    order = (lambda number: (len(number), number)) if numbered else None
+    entities = sorted({*facts["head"].unique(), *facts["tail"].unique()}, key=order)
+    relations = sorted(facts["relation"].unique(), key=order)
+
+    def ids(table: pd.DataFrame, part: str) -> torch.Tensor:
+        table = table[table.index.isin([part], level=0)]
+        columns = zip([entities, relations, entities], COLUMNS, strict=True)
+        found = np.stack([pd.Index(names).get_indexer(table[role]) for names, role in columns], 1)
+        return distinct(torch.from_numpy(found[(found >= 0).all(1)]).long(), len(entities))
+
+    splits: dict[str, Any] = {part: ids(facts, part) for part in readings}
     dropped = sum((each.dropped for each in readings.values()), Counter[str]())
     dropped["duplicates"] = len(facts) - sum(map(len, splits.values()))
     dropped["labelled false"] = int((~rows["true"]).sum())
     dropped["labelled true, but false in another row"] = int(rows["true"].sum()) - len(facts)
-
-    for part in sorted(readings.keys() - {"train"}):
-        false = readings[part].rows.query("not true")
-        known = false[["head", "tail"]].isin(graph.entities).all(axis=1)
-        false = graph.ids(false[known & false["relation"].isin(graph.relations)])
-        splits[f"{part}_false"] = distinct(false, graph.num_entities)
-    notes = [*notes, *lookalikes(graph.entities, "Entities")]
-    notes += lookalikes(graph.relations, "Relations")
-    names = {kind: with_short_names(getattr(graph, kind)) for kind in ("entities", "relations")}
-    return graph.replace(**splits, **names, dropped=dict(+dropped), notes=tuple(notes))
+    splits |= {f"{part}_false": ids(rows[~rows["true"]], part) for part in list(readings)[1:]}
+    notes = []
+    for note in dict.fromkeys(note for each in readings.values() for note in each.notes):
+        parts = ", ".join(part for part, each in readings.items() if note in each.notes)
+        notes.append(f"{parts}: {note}" if len(readings) > 1 else note)
+    notes += lookalikes(entities, "Entities") + lookalikes(relations, "Relations")
+    graph = KnowledgeGraph(name, with_short_names(entities), with_short_names(relations), **splits)
+    return graph.replace(dropped=dict(+dropped), notes=tuple(notes))
 
 
-def with_short_names(names: Names) -> Names:
+def with_short_names(names: list[str]) -> Names:
     """Let "Paris" find http://example.org/Paris, where it could mean nothing else."""
     if not any("://" in name for name in names):
-        return names
+        return Names(names)
     short = [re.split("[/#]", name)[-1] if "://" in name else name for name in names]
     uses = Counter(short)
     pairs = zip(short, names, strict=True)
     return Names(names, [key if key and uses[key] == 1 else name for key, name in pairs])
+
+
+def lookalikes(names: list[str], kind: str) -> list[str]:
+    """A note on names that differ only in case or punctuation. Whether to merge is not our call."""
+    first: dict[str, str] = {}
+    pairs, joiners = [], re.compile(r"(?<=.)[-–—_'’‘\s]+")
+    for name in names:
+        key = joiners.sub(" ", unicodedata.normalize("NFKC", name).casefold().rstrip("."))
+        if first.setdefault(key, name) != name:
+            pairs.append(f"{first[key]!r} and {name!r}")
+    more = f", and {len(pairs) - 3:,} more" if len(pairs) > 3 else ""
+    note = f"{kind} that differ only in case or punctuation were kept apart: "
+    return [f"{note}{'; '.join(pairs[:3])}{more}."] * bool(pairs)
 
 
 def without_overlap(graph: KnowledgeGraph) -> KnowledgeGraph:
@@ -120,6 +165,7 @@ def without_overlap(graph: KnowledgeGraph) -> KnowledgeGraph:
 
 
 def audited(graph: KnowledgeGraph) -> KnowledgeGraph:
+    graph = without_overlap(graph)
     held_out = torch.cat([graph.valid, graph.test])
     mirrored = int(shares_a_pair(graph.train, held_out, graph.num_entities).sum())
     untrained = int((graph.degrees[held_out[:, ::2]] == 0).any(1).sum())
