@@ -194,6 +194,7 @@ REFUSED = {
     "Its first rows are:\ncol1 +col2 +col3 *\n *Ann": "col1,col2,col3\n" + lines(),
     "label 'wrong'": "head,relation,tail,truth\n" + lines("{h},{r},{t},wrong"),
     "does not settle": "source,target,weight\n" + lines("{h},{t},{i}"),
+    "header does not settle": "relation,tail,label\n" + lines("{r},{t},1"),
     "does not settle which": "source,target,type,label\n" + lines("{h},{t},Directed,{r}"),
     r"row 5 \(Washington,D.C.,in,US\) has more": lines() + "Washington, D.C.,in,US\n",
     "row 6 .* has more fields": "s,p,o,note\n" + lines("{h},{r},{t},") + "Bath, UK,in,Europe,\n",

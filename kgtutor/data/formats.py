@@ -25,8 +25,8 @@ DOUBTFUL = {
     "cp1252": r"[^\0-~]{3}|(?<![A-z])[^\0-~]{2}(?![A-z])|[ƒ†‡ˆ‰]|[A-z]“",
 }
 # Each format's limit in megabytes, once unpacked.
-MEGABYTES = {"delimited text": 500, "Parquet": 500, "Excel": 400, "JSON": 300}
-MEGABYTES |= {"Turtle": 100, "RDF/XML": 100, "GraphML": 100, "JSON-LD": 50}
+MEGABYTES = {"delimited text": 500, "Excel": 400, "JSON": 300, "Parquet": 200}
+MEGABYTES |= {"Turtle": 100, "RDF/XML": 50, "GraphML": 50, "JSON-LD": 50}
 SUFFIXES = {"Excel": "xls[xm]", "Parquet": "parquet", "JSON": "jsonl?|ndjson", "Turtle": "nt|ttl"}
 OPENINGS = {  # how a text begins says more than its name
     "XML with an external entity": r"(?s)<[?!].*?<!ENTITY[^>'\"]*\s(SYSTEM|PUBLIC)\s",

@@ -186,8 +186,8 @@ class Layout:
         return repr(self.headings[column]) if self.headings[column] else f"column {column + 1}"
 
     def is_numeric(self, column: int) -> bool:
-        """The first row does not count, as it may be a header in unknown words."""
-        return bool(matching(self.body[column].iloc[1:], f"|{NUMBER}|{TRUTH}").all())
+        cells = self.body[column].iloc[int(self.header is None) :]  # less any unrecognised header
+        return bool(matching(cells, f"|{NUMBER}|{TRUTH}").all())
 
     def require_even_rows(self) -> None:
         """In text, a row that is wider than the table has a bare separator inside a name."""
@@ -243,7 +243,7 @@ class Layout:
             if self.grid.separator == " " and not all(map(self.is_numeric, rest[3:])):
                 raise KgtutorError("spaces seem to separate both columns and words; use tabs.")
             return ways[0]
-        is_amount = missing == ["relation"] and self.is_numeric(rest[0])  # source, target, weight
+        is_amount = len(missing) == len(rest) == 1 and self.is_numeric(rest[0])  # such as a weight
         if len(ways) > 1 or is_amount or 0 < len(missing) < len(rest):
             advice = how_to_name(self.headings, [self.likeliest()] if len(missing) == 3 else ways)
             raise KgtutorError(f"its header does not settle which columns are triples; {advice}")
