@@ -74,7 +74,7 @@ def count_steps(name, graph, **settings):
 def main():
     grows = False
     print(f"{'model':14}{'stage':18}", *(f"{f'{each} relations':>18}" for each in RELATIONS))
-    for name in PRESETS:
+    for name in (name for name in PRESETS if name != "rules"):  # which takes no steps
         few, many = (count_steps(name, random_graph(each)) for each in RELATIONS)
         for stage in few:
             cells = [

@@ -1,12 +1,13 @@
 """What every model must do. A new preset is covered as soon as it has a name."""
 
 from contextlib import contextmanager
+from itertools import islice
 
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
-from toys import FORMS, TwoStage, in_form, needs_cuda, random_triples, same_weights, train
+from toys import FORMS, TwoStage, in_form, needs_cuda, quick, random_triples, same_weights, train
 
 import kgtutor
 from kgtutor.data import inductive_split
@@ -35,6 +36,9 @@ VARIANTS = [
     ("lan", {"aggregator": "global-attention", "decoder": "distmult", "subtask": False}),
     ("lan", {"aggregator": "query-attention", "loss": "self-adversarial"}),
     ("lan", {"aggregator": "logic", "logic": "paper", "share_negatives": False, "mask": "none"}),
+    ("rules", {"aggregation": "max-plus", "length": 2, "effort": 500}),
+    ("nbfnet", {"aggregator": "pna", "loss": "self-adversarial", "mask": "pair", "layers": 2}),
+    ("nbfnet", {"relation_vectors": "independent", "edge_dropout": 0.2, "layers": 2}),
 ]
 IDS = [name + "".join(f"-{value}" for value in settings.values()) for name, settings in VARIANTS]
 every_model = pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=IDS)
@@ -42,7 +46,9 @@ every_model = pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=IDS)
 
 def ignores_test_triples(name, graph, settings_for):
     other = graph.replace(test=random_triples(300, graph.num_entities, graph.num_relations, 1))
-    runs = [train(name, each, patience=1, **settings_for(each)) for each in (graph, other)]
+    runs = [
+        train(name, each, **quick(name, patience=1) | settings_for(each)) for each in (graph, other)
+    ]
     histories = [run.history.drop(columns="seconds", errors="ignore") for run in runs]
     return same_weights(*runs) and histories[0].equals(histories[1])
 
@@ -77,7 +83,7 @@ def foreign_default_device():
 
 def use_with_foreign_default_device(name, graph, settings):
     graph = inductive_split(graph, percent=20)
-    model = build(name, graph, **{"dim": 8, "batch_size": 128} | settings)
+    model = build(name, graph, **quick(name) | settings)
     on_model = [value for module in model.modules() for value in vars(module).values()]
     if any(isinstance(value, torch.Tensor) for value in on_model):
         raise StrayTensor("a tensor that is not a buffer would stay behind in .to(device)")
@@ -87,7 +93,8 @@ def use_with_foreign_default_device(name, graph, settings):
             with torch.no_grad():
                 stage.start and stage.start()
             model.train()
-            stage.loss(next(iter(stage.batches()))).backward()
+            for batch in islice(stage.batches(), 1):
+                stage.loss(batch).backward()
             with torch.no_grad():
                 protocol(model.eval().scorer(graph.auxiliary))
         with torch.no_grad():
@@ -125,7 +132,7 @@ def test_a_saved_run_answers_as_before(small, tmp_path, name, settings):
 
 @every_model
 def test_triples_score_as_they_do_among_the_candidates(small, name, settings):
-    scorer = train(name, small, **settings | {"epochs": 1}).scorer()
+    scorer = train(name, small, **settings | quick(name, epochs=1)).scorer()
     head, relation, tail = small.test.T
     with torch.no_grad():
         among = scorer.candidates(head, relation).gather(1, tail[:, None])[:, 0]
@@ -138,7 +145,7 @@ def test_triples_score_as_they_do_among_the_candidates(small, name, settings):
 def test_it_resumes_from_any_epoch_to_the_same_weights(small, name, settings):
     def fitted(resume=None):
         torch.manual_seed(1 if resume else 0)
-        model = build(name, small, **{"dim": 8, "batch_size": 128, "epochs": 2} | settings)
+        model = build(name, small, **quick(name, epochs=2) | settings)
         return model, list(fit(model, small, resume, progress=False))
 
     whole, checkpoints = fitted()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from test_every_model import IDS, VARIANTS
-from toys import in_form, numbered_graph, random_triples
+from toys import COUNTERS, in_form, numbered_graph, random_triples
 
 from kgtutor import models
 from kgtutor.data import inductive_split
@@ -17,7 +17,8 @@ from kgtutor.models.fast import kernels
 from kgtutor.models.presets import resolve_settings
 
 COUNTING = runpy.run_path(str(Path(__file__).parent.parent / "benchmarks" / "counting.py"))
-LEARNING = [name for name in PRESETS if name != "frequency"]
+LEARNING = [name for name in PRESETS if name not in COUNTERS]
+TWO_FORMS = [pytest.param(*x, id=y) for x, y in zip(VARIANTS, IDS, strict=True) if x[0] in LEARNING]
 GPU = torch.device("cuda")
 
 
@@ -52,7 +53,7 @@ def graph(small):
 
 
 @pytest.mark.parametrize("form", ["cpu", "gpu"])
-@pytest.mark.parametrize(("name", "settings"), VARIANTS[1:], ids=IDS[1:])
+@pytest.mark.parametrize(("name", "settings"), TWO_FORMS)
 def test_loss_gradients_and_scores_equal_the_plain_form_s(graph, name, settings, form, monkeypatch):
     for limit, value in {"SMALL_PRODUCT": 1, "CPU_BLOCK": 2000, "GPU_BLOCK": 9000}.items():
         monkeypatch.setattr(kernels, limit, value)  # so that this small graph is done in blocks

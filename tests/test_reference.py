@@ -7,7 +7,7 @@ from toys import needs_dgl, numbered_graph, random_triples
 from kgtutor.data import inductive_split
 from kgtutor.models import build
 from kgtutor.models.fast import kernels
-from kgtutor.reference import kbgat, lan, sacn
+from kgtutor.reference import kbgat, lan, nbfnet, sacn
 from kgtutor.reference.graphs import edges_to_dgl, from_dgl, to_dgl
 
 pytestmark = needs_dgl
@@ -25,7 +25,7 @@ def awkward_model(name, **settings):
         [random_triples(40, 10, 3), torch.tensor([[1, 0, 1], [2, 0, 3], [2, 1, 3]])]
     )
     graph = numbered_graph(triples.unique(dim=0), 12, 3)
-    model = build(name, graph, precision="float32", **settings)
+    model = build(name, graph, **settings | ({} if name == "nbfnet" else {"precision": "float32"}))
     for parameter in model.parameters():
         parameter.data.normal_(std=0.5)
     return model
@@ -90,3 +90,12 @@ def test_a_graph_goes_to_dgl_and_back(small):
     back = from_dgl(to_dgl(graph, ("train", "valid", "test", "auxiliary")), like=graph)
     assert repr(back) == repr(graph) and torch.equal(back.facts, graph.facts)
     assert torch.equal(from_dgl(to_dgl(small)).train, small.train)
+
+
+@pytest.mark.parametrize("aggregator", ["sum", "pna"])
+def test_nbfnet(aggregator):
+    model = awkward_model("nbfnet", dim=4, layers=2, aggregator=aggregator)
+    entity, relation = torch.tensor([[0, 3, 11], [1, 4, 0]])
+    fast = model.scorer().candidates(entity, relation)
+    graph = edges_to_dgl(model.edges, "relation")
+    assert_same(model, fast, nbfnet.logits(model, graph, entity, relation))

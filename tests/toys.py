@@ -12,6 +12,7 @@ from kgtutor.models import Model, Scorer, Stage
 from kgtutor.models.fast import kernels
 
 FORMS = ("plain", "cpu", "gpu")
+COUNTERS = ("frequency", "rules")  # they have no gradient, and so only one form
 needs_dgl = pytest.mark.skipif(not find_spec("dgl"), reason="needs DGL")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -36,15 +37,20 @@ def clustered_graph(count=500, entities=60, relations=3, seed=0):
     return split(numbered_graph(triples, entities, relations))
 
 
+def quick(model, **sizes):
+    """Small sizes, for a model that has any."""
+    return {} if model == "rules" else {"dim": 8, "batch_size": 128} | sizes
+
+
 def train(model, graph, /, **settings):
-    quick = {"dim": 8, "epochs": 3, "batch_size": 128, "device": "cpu", "progress": False}
-    return kgtutor.train(model, graph, **quick | settings)
+    options = quick(model, epochs=3) | {"device": "cpu", "progress": False}
+    return kgtutor.train(model, graph, **options | settings)
 
 
 def in_form(form, name, monkeypatch):
     """The settings for a model's plain form, or for the fast form's branches on either device."""
     monkeypatch.setattr(kernels, "on_gpu", lambda tensor: form == "gpu")
-    return {"fast": False} if form == "plain" and name != "frequency" else {}
+    return {"fast": False} if form == "plain" and name not in COUNTERS else {}
 
 
 def same_weights(first, second):

@@ -20,6 +20,7 @@ from kgtutor.cli.common import (
     Sheet,
     Top,
     open_run,
+    require_figure,
     say,
 )
 from kgtutor.errors import KgtutorError
@@ -36,9 +37,7 @@ def predict(
     queries: Annotated[
         Path | None, Option(metavar="FILE", help="Many queries: triples with ? at one end.")
     ] = None,
-    facts: Annotated[
-        Path | None, Option(metavar="FILE", help="Facts about a new entity, for a LAN run.")
-    ] = None,
+    facts: Annotated[Path | None, Option(metavar="FILE", help="Facts about a new entity.")] = None,
     top: Top = 10,
     hide_known: Annotated[bool, Option("--hide-known", help="Leave out known facts.")] = False,
     columns: Columns = None,
@@ -91,6 +90,35 @@ def score(
     output = Output(as_json, csv, overwrite)
     run = open_run(folder, model, changes, device)
     output.show(run.score(read(triples, columns, encoding, sheet).rows))
+
+
+@commands.command()
+def explain(
+    folder: RunFolder,
+    head: Annotated[str, Option(help="The triple's head.")],
+    relation: Annotated[str, Option(help="Its relation.")],
+    tail: Annotated[str, Option(help="Its tail.")],
+    top: Top = 5,
+    figure: Annotated[Path | None, Option(metavar="FILE", help="Draw the facts used.")] = None,
+    model: OwnModel = None,
+    changes: Changes = None,
+    device: Device = None,
+    as_json: Json = False,
+    csv: Csv = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Give the rules or paths behind a triple's score, and the facts that they use."""
+    output = Output(as_json, csv, overwrite)
+    require_figure(figure, overwrite)
+    found = open_run(folder, model, changes, device).explain(head, relation, tail, top=top)
+    if output.is_text:
+        print(repr(found))
+    else:
+        output.show(found if as_json else found.in_words())
+    if figure:
+        from kgtutor.viz import draw_explanation
+
+        draw_explanation(found).savefig(figure, dpi=200)
 
 
 @commands.command()

@@ -21,10 +21,10 @@ from kgtutor.cli.common import (
     Sheet,
     open_run,
     report,
+    require_figure,
     require_writable,
     settings_from,
 )
-from kgtutor.errors import KgtutorError
 
 commands = typer.Typer()
 
@@ -154,10 +154,8 @@ def compare(
 ) -> None:
     """Train several models over several seeds, and give each one's MRR with a 95% interval."""
     output, settings = Output(as_json, csv, overwrite), settings_from(changes, epochs)
-    for path in (latex, curves):
-        require_writable(path, overwrite)
-    if curves and curves.suffix not in (".pdf", ".png", ".svg"):
-        raise KgtutorError("The file for --curves must end in .pdf, .png or .svg.")
+    require_writable(latex, overwrite)
+    require_figure(curves, overwrite)
     graph = kgtutor.load(data, columns=columns, encoding=encoding, sheet=sheet)
     options = {"seeds": seeds, "split": split, "device": device, "out": out}
     table = kgtutor.compare(models, graph, **options, **settings)  # type: ignore[arg-type]
@@ -170,7 +168,6 @@ def compare(
     if curves:
         from kgtutor.viz import learning_curves
 
-        curves.parent.mkdir(parents=True, exist_ok=True)
         learning_curves(table).savefig(curves, dpi=200)
 
 

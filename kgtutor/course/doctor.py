@@ -16,11 +16,11 @@ from kgtutor.models.fast.kernels import has_native_bf16
 from kgtutor.recipes.environment import processor
 from kgtutor.reference import dgl_missing, import_dgl
 from kgtutor.training import seeded
+from kgtutor.training.checkpoint import copy_of
 
 PACKAGES = ("numpy", "pandas", "matplotlib", "jupyterlab", "ipywidgets", "dgl")
 CPU = torch.device("cpu")
 STEPS = 3
-SETTINGS = {"dim": 16, "batch_size": 64}
 TOLERANCE = 5e-3  # of the largest score; a GPU may round a convolution's inputs to 10 bits
 
 
@@ -73,10 +73,10 @@ def check_model(name: str, device: torch.device) -> str:
     """
     graph = tiny_graph()
     with seeded(0, device):
-        model = build(name, graph, **SETTINGS).to(device)
+        model = build(name, graph).to(device)
         steps = take_steps(model)
     with seeded(0, CPU):
-        twin = build(name, graph, **SETTINGS)
+        twin = build(name, graph)
     twin.load_state_dict(model.state_dict())
     ours, exact = scores(model), scores(twin.double())
     gap = float((ours - exact).abs().max() / exact.abs().max())
@@ -95,11 +95,11 @@ def tiny_graph(entities: int = 40, relations: int = 3) -> KnowledgeGraph:
 def take_steps(model: Model) -> int:
     steps = 0
     for stage in model.stages():
+        before = copy_of(model.train().state_dict())
         if stage.start:
             with torch.no_grad():
                 stage.start()
         optimizer = stage.optimizer()
-        before = [weights.detach().clone() for weights in model.train().parameters()]
         for batch in islice(stage.batches(), STEPS):
             loss = stage.loss(batch)
             if not loss.isfinite():
@@ -109,7 +109,7 @@ def take_steps(model: Model) -> int:
                 optimizer.step()
             model.zero_grad()
             steps += 1
-        if all(map(torch.equal, before, model.parameters())):
+        if all(map(torch.equal, before.values(), model.state_dict().values())):
             raise Fault(f"training changed no weight in the {stage.name} stage")
     return steps
 

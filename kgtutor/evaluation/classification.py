@@ -69,8 +69,12 @@ def classify(
     split: str = "test",
     device: torch.device | str = "cpu",
     caveat: str | None = None,
+    there: Scorer | None = None,
 ) -> Classification:
-    """A relation with no validation triples gets the threshold that is best over all of them."""
+    """A relation with no validation triples gets the threshold that is best over all of them.
+
+    `there` scores the split, if that lies in the graph's `test_graph`.
+    """
     triples, labels = labelled_triples(graph, "valid")
     scores = score_triples(scorer, triples, device)
     thresholds = best_threshold(scores, labels).repeat(graph.num_relations)
@@ -79,8 +83,9 @@ def classify(
         thresholds[relation] = best_threshold(scores[own], labels[own])
 
     if split != "valid":
+        graph = graph.holding(split)
         triples, labels = labelled_triples(graph, split)
-        scores = score_triples(scorer, triples, device)
+        scores = score_triples(there or scorer, triples, device)
     predicted = scores >= thresholds[triples[:, 1]]
     table = graph.table(triples).assign(
         score=scores.numpy(), label=labels.numpy(), predicted=predicted.numpy()

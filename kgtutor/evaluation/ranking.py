@@ -36,7 +36,8 @@ def count_rivals(
     device = queries.device
     keys = queries[:, 1] * (queries[:, 0].max() + 1) + queries[:, 0]
     keys, order = keys.sort(stable=True)  # by relation, with repeats of a query side by side
-    chunk = max(1, (memory or memory_budget(device)) // (BYTES_PER_SCORE * num_candidates))
+    cost = BYTES_PER_SCORE * num_candidates + getattr(scorer, "query_bytes", 0)
+    chunk = max(1, (memory or memory_budget(device)) // cost)
     counts = torch.empty(2, len(queries), dtype=torch.long, device=device)
     # Comparing into floats is vectorised, and float32 counts exactly up to 2^24.
     dtype = torch.float32 if num_candidates < 1 << 24 else torch.float64

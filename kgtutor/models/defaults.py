@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from kgtutor.data import KnowledgeGraph, with_reciprocals
-from kgtutor.models.families import ComposedSettings, KBGATSettings, LANSettings
+from kgtutor.models.families import ComposedSettings, KBGATSettings, LANSettings, NBFNetSettings
 from kgtutor.models.settings import Settings
 
 Defaults = dict[str, Any]
@@ -26,6 +26,8 @@ def defaults_for(
             return for_network(graph, settings, affordable) | weight_decay(settings)
         case ComposedSettings():
             return for_embeddings(graph, settings, affordable) | weight_decay(settings)
+        case NBFNetSettings():
+            return for_nbfnet(graph) | weight_decay(settings)
         case LANSettings():
             return for_lan(graph, settings, chosen) | weight_decay(settings)
         case KBGATSettings():
@@ -147,3 +149,9 @@ def for_kbgat(graph: KnowledgeGraph, settings: KBGATSettings, chosen: Collection
         defaults["filter_start"], decoder["lr"] = "random", 0.02
         defaults["transe"] |= {"loss": "margin", "margin": settings.transe_dim**0.5}
     return defaults
+
+
+def for_nbfnet(graph: KnowledgeGraph) -> Defaults:
+    """A query costs a pass over the graph. But no weight belongs to an entity, so a larger graph
+    needs no more steps than a small one."""
+    return {"epochs": 10, "steps": 60, "valid_size": 300}

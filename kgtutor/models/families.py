@@ -292,3 +292,49 @@ class KBGATSettings(FamilySettings):
     def check(self) -> None:
         message = f"dim ({self.dim}) must be a multiple of heads ({self.heads})."
         refuse({message: self.use_encoder and self.dim % self.heads})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleSettings(Settings):
+    length: Size = 3  # of the longest closed path
+    constants: bool = True  # also count rules that name two entities
+    unseen_failures: Weight = 5.0  # added to the number of predictions, in a confidence
+    min_confidence: Share = 0.002
+    aggregation: Literal["noisy-or", "max-plus"] | Function = "noisy-or"  # or yours, of [M, best]
+    best: Size = 5  # how many of a candidate's rules are aggregated
+    max_rules: Size = 300  # closed paths of each length that are counted for a relation
+    effort: Size = 30_000_000  # about how many paths to walk in counting; beyond it, it samples
+    paths_at_once: Size = 500_000  # bounds the memory, at about 500 bytes each
+
+    def unused(self) -> Unused:
+        kept = "select_by", "valid_size", "track_train"
+        names = [each.name for each in fields(Settings) if each.name not in kept]
+        return dict.fromkeys(names, "a model that trains by gradient")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NBFNetSettings(FamilySettings):
+    dim: Size = 32
+    batch_size: Size = 16
+    lr: Positive = 0.005  # Adam's
+    anneal: bool = True
+    regularizer: Literal["none", "l2"] = "none"  # "l2" is weight decay
+    steps: Size | None = None  # in an epoch, at most; by default every fact is asked once
+    layers: Size = 4
+    aggregator: Literal["sum", "pna"] = "sum"
+    relation_vectors: Literal["dependent", "independent"] = "dependent"  # on the query
+    # What to hide of a training triple: its own edge, all that join its ends, or nothing.
+    # "either" tosses a coin between the first two.
+    mask: Literal["either", "edge", "pair", "none"] = "either"
+    edge_dropout: Share = 0.0  # the share of all other facts to hide in each step
+    loss: Literal["softmax"] | SampledLoss = "softmax"  # the paper's is "self-adversarial"
+    negatives: Size = 32
+    temperature: Weight = 1.0  # one over the paper's T
+
+    def unused(self) -> Unused:
+        return (
+            super().unused()
+            | {"precision": "a model with large matrix products"}
+            | unless("a loss with sampled negatives", self.loss != "softmax", "negatives")
+            | unless("loss='self-adversarial'", self.loss == "self-adversarial", "temperature")
+        )

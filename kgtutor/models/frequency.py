@@ -1,11 +1,12 @@
 """The baseline that every model must beat. It counts, and ignores the entity asked about."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from kgtutor.data.answers import ranges
+from kgtutor.data.answers import KnownAnswers, ranges
 from kgtutor.models.interface import Model, Scorer, Stage
 from kgtutor.models.settings import flatten
 
@@ -13,7 +14,7 @@ from kgtutor.models.settings import flatten
 class Frequency(Model):
     """An answer's score is the number of training triples in which it answers the relation."""
 
-    inductive = True
+    inductive = transfers = True
 
     @classmethod
     def unused(cls, settings: Any) -> dict[str, str]:
@@ -24,22 +25,28 @@ class Frequency(Model):
         return []
 
     def scorer(self, facts: Tensor | None = None) -> Scorer:
-        size = self.num_entities
-        _, relation, answer = self.known.triples().unbind(1)
-        keys, counts = (relation * size + answer).unique(return_counts=True)
+        counts, size = answer_counts(self.known), self.num_entities
 
         def candidates(entity: Tensor, relation: Tensor) -> Tensor:
             asked, which = relation.unique(return_inverse=True)
-            start = torch.searchsorted(keys, asked * size)
-            row, position = ranges(start, torch.searchsorted(keys, (asked + 1) * size) - start)
-            scores = torch.zeros(len(asked), size, device=self.device)
-            scores[row, keys[position] % size] = counts[position].float()
-            return scores.index_select(0, which)
+            return counts(asked).index_select(0, which)
 
-        def triples(triples: Tensor) -> Tensor:
-            wanted = triples[:, 1] * size + triples[:, 2]
-            position = torch.searchsorted(keys, wanted).clamp(max=len(keys) - 1)
-            found = (keys[position] == wanted) & (triples[:, 2] < size)
-            return (counts[position] * found).float()
+        def triples(ids: Tensor) -> Tensor:  # its answers are those that ask the inverse query
+            answer, inverse = ids[:, 2], ids[:, 1] + self.num_relations
+            return (self.known.span(answer, inverse)[1] * (answer < size)).float()
 
         return Scorer(candidates, triples)
+
+
+def answer_counts(known: KnownAnswers) -> Callable[[Tensor], Tensor]:
+    """A function from relations [K] to how often each entity answers them [K, N]."""
+    size, (_, relation, answer) = known.num_entities, known.triples().unbind(1)
+    keys, counts = (relation * size + answer).unique(return_counts=True)
+
+    def of(asked: Tensor) -> Tensor:
+        start = torch.searchsorted(keys, asked * size)
+        row, position = ranges(start, torch.searchsorted(keys, (asked + 1) * size) - start)
+        table = torch.zeros(len(asked), size, device=asked.device)
+        return table.index_put_((row, keys[position] % size), counts[position].float())
+
+    return of

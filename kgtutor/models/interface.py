@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from inspect import unwrap
 from types import CodeType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,14 @@ from torch import Tensor, nn
 from kgtutor.data import KnowledgeGraph, KnownAnswers
 from kgtutor.models import settings
 from kgtutor.models.settings import flatten
+
+
+class Reason(NamedTuple):
+    """A rule or a path that speaks for an answer."""
+
+    rule: str  #: In words
+    confidence: float  #: How far the model trusts it
+    facts: Tensor  #: [F, 3] The facts that it uses
 
 
 class Scorer:
@@ -24,6 +32,8 @@ class Scorer:
     relation_vectors: likewise for each relation, followed by any for their reciprocals.
     explain(entity, relation) -> columns of equal length, one row for each of the entity's
         neighbours: "relation" and "neighbour" ids, then any weights.
+    reasons(entity, relation, answer, top) -> the best few Reasons for that answer.
+    query_bytes: the memory that a query takes besides its scores, so that few are asked at once.
     """
 
     def __init__(
@@ -33,29 +43,38 @@ class Scorer:
         vectors: Tensor | None = None,
         explain: Callable[[int, int], dict[str, Tensor]] | None = None,
         relation_vectors: Tensor | None = None,
+        reasons: Callable[[int, int, int, int], list[Reason]] | None = None,
+        query_bytes: int = 0,
     ) -> None:
         self.candidates = candidates
         self.triples = triples or self._triples_from_candidates
         self.vectors, self.relation_vectors = vectors, relation_vectors
-        self.explain = explain
+        self.explain, self.reasons, self.query_bytes = explain, reasons, query_bytes
 
     def _triples_from_candidates(self, triples: Tensor) -> Tensor:
         scores = [
             self.candidates(chunk[:, 0], chunk[:, 1]).gather(1, chunk[:, 2:])
-            for chunk in triples.split(64)
+            for chunk in triples.split(max(1, min(64, (1 << 28) // (self.query_bytes + 1))))
         ]
         return torch.cat(scores).squeeze(1)
 
 
+def no_optimizer() -> torch.optim.Optimizer:
+    return torch.optim.SGD([{"params": []}])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Stage:
-    """One phase of training. Draw random numbers from PyTorch, whose state is checkpointed."""
+    """One phase of training. Draw random numbers from PyTorch, whose state is checkpointed.
+
+    A stage that only counts does its work in `start`, and has one epoch with no batches.
+    """
 
     name: str  #: Its label in the history
-    epochs: int  #: The most that it trains for
-    batches: Callable[[], Iterable[Any]]  #: Gives one epoch's batches
-    loss: Callable[[Any], Tensor]  #: From a batch to the number to minimise
-    optimizer: Callable[[], torch.optim.Optimizer]  #: Makes the stage's optimiser
+    epochs: int = 1  #: The most that it trains for
+    batches: Callable[[], Iterable[Any]] = tuple  #: Gives one epoch's batches
+    loss: Callable[[Any], Tensor] = torch.zeros  #: From a batch to the number to minimise
+    optimizer: Callable[[], torch.optim.Optimizer] = no_optimizer  #: Makes the stage's optimiser
     scorer: Callable[[Tensor | None], Scorer] | None = None  #: To validate with, if not the model's
     start: Callable[[], None] | None = None  #: The hand-over from the stage before
     lr_factor: Callable[[int], float] | None = None  #: Scales the rate, given the epochs done
@@ -81,6 +100,7 @@ class Model(nn.Module):
 
     Settings: ClassVar[type[Any]] = settings.Settings
     inductive = False  #: Can `scorer(facts)` answer for entities that only `facts` describe?
+    transfers = False  #: Can it answer on a new graph, having stored nothing that needs its own?
     caveat: str | None = None  #: A warning that every result of this model must carry
 
     train_triples: Tensor  #: [T, 3] The training facts, on the model's device
@@ -121,10 +141,24 @@ class Model(nn.Module):
         """`facts` [F, 3] join unseen entities, whose ids start at N, to seen ones."""
         raise NotImplementedError(f"{type(self).__name__} must define scorer().")
 
+    def take_over(self, trained: Self) -> None:
+        """Adopt what a model of the same settings has learned, perhaps on another graph."""
+        self.load_state_dict(trained.state_dict())
+
+    def given(self, facts: Tensor | None) -> tuple[Tensor, int]:
+        """The training facts with these added, and the number of entities that they describe."""
+        triples = self.train_triples if facts is None else torch.cat([self.train_triples, facts])
+        return triples, max(self.num_entities, int(triples[:, ::2].max()) + 1)
+
     @property
     def device(self) -> torch.device:
         """Where the model is, and so where its new tensors belong."""
         return self.train_triples.device
+
+    @property
+    def size_in_words(self) -> str:
+        """How much it has learned, in words."""
+        return f"{sum(parameter.numel() for parameter in self.parameters()):,} parameters"
 
     def optimizer(self, kind: str, parameters: Any, lr: float, decay: float = 0.0) -> Any:
         """A new optimiser, "adam" or "adagrad", with weight decay `decay`."""

@@ -15,6 +15,8 @@ from kgtutor.models.frequency import Frequency
 from kgtutor.models.interface import Model
 from kgtutor.models.kbgat import KBGAT
 from kgtutor.models.lan import LAN
+from kgtutor.models.nbfnet import NBFNet
+from kgtutor.models.rules import Rules
 from kgtutor.models.settings import flatten, targets_of, updated
 
 CPU = torch.device("cpu")
@@ -39,6 +41,8 @@ PRESETS: dict[str, tuple[type[Model], dict[str, Any]]] = {
     "convkb": (KBGAT, {"use_encoder": False}),
     "kbgat": (KBGAT, {}),
     "lan": (LAN, {}),
+    "rules": (Rules, {}),
+    "nbfnet": (NBFNet, {}),
 }
 
 

@@ -14,12 +14,13 @@ from kgtutor.errors import KgtutorError, unknown
 from kgtutor.evaluation import Evaluation
 from kgtutor.evaluation.bootstrap import bootstrap_means, interval
 from kgtutor.models import Model
+from kgtutor.models.presets import preset
 from kgtutor.models.settings import flatten
 from kgtutor.paths import write_atomically
 from kgtutor.runs.latex import latex_table
 from kgtutor.runs.lifecycle import train
 from kgtutor.runs.own_code import copied, imported, with_code
-from kgtutor.runs.run import Folder, Run, describe_setting
+from kgtutor.runs.run import Folder, Run, describe_setting, require_transfer
 from kgtutor.runs.series import Entry, joint_caveat, left_out, run_folder
 from kgtutor.training import series
 
@@ -83,7 +84,7 @@ def compare(
     {"small": ("sacn", {"dim": 16})}. With `out`, runs are kept there, and a second call resumes.
     """
     graph = load(data)
-    graph.held_out(split)
+    graph.holding(split).held_out(split)
     seeds = list(range(seeds) if isinstance(seeds, int) else seeds)
     if isinstance(models, str) or not (models and seeds):
         raise KgtutorError("Give a list of models, and at least one seed.")
@@ -93,6 +94,9 @@ def compare(
             "A model is listed twice; label them, as in {'small': (name, settings)}."
         )
     entrants = with_settings(labelled, settings, graph)
+    for label, (model, _) in entrants.items():
+        if graph.holding(split) is not graph:
+            require_transfer(label, preset(imported(model))[0])
     entrants.setdefault("frequency", ("frequency", {}))
 
     runs: dict[str, list[Run]] = {label: [] for label in entrants}

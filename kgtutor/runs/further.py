@@ -5,10 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kgtutor.errors import KgtutorError
-from kgtutor.models import PRESETS
-from kgtutor.models.presets import build_for
 from kgtutor.models.settings import flatten, updated
-from kgtutor.runs.own_code import copied
 from kgtutor.runs.run import Run, describe_setting
 from kgtutor.training import Checkpoint, Position, seeded
 from kgtutor.training.checkpoint import copy_of
@@ -36,12 +33,8 @@ def larger_budget(run: Run, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def reopened(run: Run, budget: Mapping[str, Any]) -> Run:
     """A copy of the run, whose weights are the ones to beat. The run itself stays as it is."""
-    kind, device = run.name if run.name in PRESETS else type(run.model), run.model.device
-    with seeded(run.seed, device):
-        model = build_for(device, kind, run.graph, copied(run.settings | dict(budget)))
-    model.load_state_dict(weights := copy_of(run.model.state_dict()))
-    model.caveat = run.model.caveat
-
+    model, device = run.rebuilt(run.graph, **budget), run.model.device
+    weights = copy_of(model.state_dict())
     *earlier, stage = model.stages()
     rows = [row for row in run.checkpoint.history if row["stage"] == stage.name]
     if len(rows) >= stage.epochs or run.seconds >= (model.settings.max_seconds or math.inf):

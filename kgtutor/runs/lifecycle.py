@@ -126,11 +126,17 @@ def open_same(
     for key in functions.keys() & stored["settings"].keys():
         if (was := stored["settings"][key]) != describe_setting(functions[key]):
             raise KgtutorError(f"Cannot resume {folder}: its {key} is {was}.")
-    same_triples = all(map(torch.equal, graph.splits().values(), run.graph.splits().values()))
-    same_names = (graph.entities, graph.relations) == (run.graph.entities, run.graph.relations)
-    if not (same_triples and same_names):
+    if not same_data(graph, run.graph):
         raise KgtutorError(f"Cannot resume {folder}: it was trained on other data.")
     return run
+
+
+def same_data(one: KnowledgeGraph | None, other: KnowledgeGraph | None) -> bool:
+    if one is None or other is None:
+        return one is other
+    same_triples = all(map(torch.equal, one.splits().values(), other.splits().values()))
+    same_names = (one.entities, one.relations) == (other.entities, other.relations)
+    return same_triples and same_names and same_data(one.test_graph, other.test_graph)
 
 
 def finish(run: Run, folder: Path | None, progress: bool, on_epoch: EpochHook | None) -> None:

@@ -63,7 +63,7 @@ class Predictor:
         if not self.model.inductive:
             raise KgtutorError(
                 f"{self.name} has no vector for an entity that it did not see in training. "
-                "Use 'lan', or 'transe' with unseen='average'."
+                "Use 'rules', 'nbfnet' or 'lan', or 'transe' with unseen='average'."
             )
 
     @cached_property

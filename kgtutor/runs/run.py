@@ -11,17 +11,22 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from kgtutor.data import KnowledgeGraph
+from kgtutor.data import KnowledgeGraph, load
 from kgtutor.data.graph import NamedTriples
+from kgtutor.data.inductive import with_relations
 from kgtutor.data.reading import read_facts, read_queries, read_triples
 from kgtutor.data.tables import Table
+from kgtutor.errors import KgtutorError
 from kgtutor.evaluation import Classification, Evaluation, Protocol, classify
 from kgtutor.evaluation.metrics import Ties
-from kgtutor.models import Model, Scorer, build
+from kgtutor.models import PRESETS, Model, Scorer, build
+from kgtutor.models.presets import build_for
 from kgtutor.models.settings import flatten
 from kgtutor.runs import storage
+from kgtutor.runs.explaining import Explanation, explanation
+from kgtutor.runs.own_code import copied
 from kgtutor.runs.prediction import Known, Prediction, Predictor, encode
-from kgtutor.training import Checkpoint
+from kgtutor.training import Checkpoint, seeded
 
 Folder = str | PathLike[str]
 # "running" is what a folder says while training goes on, and after the process was killed.
@@ -34,6 +39,14 @@ def describe_setting(value: Any) -> Any:
     return (
         {"function": getattr(value, "__name__", type(value).__name__)} if callable(value) else value
     )
+
+
+def require_transfer(name: str, model: Model | type[Model]) -> None:
+    if not model.transfers:
+        raise KgtutorError(
+            f"{name} learns a vector for each entity of its own graph, so it has nothing to say "
+            "about another graph's. Use 'rules' or 'nbfnet', which learn only about relations."
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -79,6 +92,31 @@ class Run:
         """Encode the graph, with its auxiliary triples and any further `facts`."""
         return encode(self.model, self.graph, facts)
 
+    def rebuilt(self, graph: KnowledgeGraph, **changes: Any) -> Model:
+        """A copy of the model, with all that it has learned, that reads `graph`."""
+        kind, device = self.name if self.name in PRESETS else type(self.model), self.model.device
+        with seeded(self.seed, device):
+            model = build_for(device, kind, graph, copied(self.settings | changes))
+        model.take_over(self.model)
+        model.caveat = self.model.caveat
+        return model.eval()
+
+    def on(self, data: Any) -> "Run":
+        """The same model on another graph, with no more training. It reads that graph's training
+        facts, and ranks its entities. Relations are matched by name."""
+        require_transfer(self.name, self.model)
+        whole, ours = load(data), self.graph.relations
+        graph = with_relations(whole.replace(test_graph=None), ours)
+        if not len(graph.train):
+            examples = f"{whole.relations[0]!r}; it knows {ours[0]!r}"
+            raise KgtutorError(f"This run knows no relation of {whole.name}, such as {examples}.")
+        run = replace(self, model=self.rebuilt(graph), graph=graph)
+        if lost := len(whole.facts) - len(graph.facts):
+            example = next(name for name in whole.relations if name not in ours.ids)
+            note = f"PARTIAL: {lost:,} facts with new relations, such as {example!r}, are left out."
+            run.doubt = " ".join(filter(None, [self.doubt, note]))
+        return run
+
     def evaluate(
         self,
         split: str = "test",
@@ -94,14 +132,15 @@ class Run:
 
         `sample` limits the number of triples, and `memory` the bytes spent on scores at once.
         """
-        graph, device = self.graph, self.model.device
+        run = self._holding(split)
+        graph, device = run.graph, run.model.device
         ids = None if candidates is None else torch.tensor([*map(graph.entity_id, candidates)])
         protocol = Protocol(
             graph, split, filtered=filtered, sample=sample, candidates=ids, device=device
         )
         if protocol.asks_about_unseen:
-            self._predictor.require_inductive()
-        result = replace(protocol(self.scorer(), memory), name=self.name, caveat=self.caveat)
+            run._predictor.require_inductive()
+        result = replace(protocol(run.scorer(), memory), name=self.name, caveat=self.caveat)
         if baseline and self.name != "frequency":
             counted = protocol(build("frequency", graph).to(device).scorer(), memory)
             result = replace(result, baseline=replace(counted, name="frequency"))
@@ -109,9 +148,16 @@ class Run:
 
     def classify(self, split: Literal["valid", "test"] = "test") -> Classification:
         """Tell true triples from false, with one threshold a relation."""
-        if (self.graph.held_out(split)[:, ::2] >= self.graph.num_seen).any():
+        if split not in ("valid", "test"):
+            raise KgtutorError(f"Classify the 'valid' or the 'test' split, not {split!r}.")
+        run, device = self._holding(split), self.model.device
+        if (run.graph.held_out(split)[:, ::2] >= run.graph.num_seen).any():
             self._predictor.require_inductive()
-        return classify(self.scorer(), self.graph, split, self.model.device, self.caveat)
+        there = None if run is self else run.scorer()
+        return classify(self.scorer(), self.graph, split, device, self.caveat, there)
+
+    def _holding(self, split: str) -> "Run":
+        return self if (graph := self.graph.holding(split)) is self.graph else self.on(graph)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -153,6 +199,10 @@ class Run:
             triples = read_triples(triples, check_order=False).rows
         return self._predictor.score(triples).with_caveat(self.caveat)
 
+    def explain(self, head: str, relation: str, tail: str, *, top: int = 5) -> Explanation:
+        """The rules or paths behind a triple's score, best first, with the facts that they use."""
+        return explanation(self._predictor, (head, relation, tail), top).with_caveat(self.caveat)
+
     def nearest(self, entity: str, top: int = 10) -> Table:
         """The entities whose vectors have the highest cosine similarity to this one's."""
         return self._predictor.nearest(entity, top).with_caveat(self.caveat)
@@ -189,13 +239,15 @@ class Run:
     def __repr__(self) -> str:
         metric = self.model.settings.select_by
         history = self.checkpoint.history
-        text = f"{self.name} on {self.graph.name}: {self.num_parameters:,} parameters"
-        text += f", {len(history)} epochs in {self.seconds:.1f} s"
+        text = f"{self.name} on {self.graph.name}: {self.model.size_in_words}"
+        trained = any("loss" in row for row in history)
+        text += f", {len(history)} epochs" * (trained or not history) + f" in {self.seconds:.1f} s"
         last_stage = [row for row in history if row["stage"] == history[-1]["stage"]]
         if scored := [row for row in last_stage if f"valid_{metric}" in row]:
             best = max(scored, key=lambda row: row[f"valid_{metric}"])
             label = "MRR" if metric == "mrr" else metric
             stage = f"{best['stage']} " * (len(last_stage) < len(history))
             score = best[f"valid_{metric}"]
-            text += f", validation {label} {score:.3f} at {stage}epoch {best['epoch']}"
+            text += f", validation {label} {score:.3f}"
+            text += f" at {stage}epoch {best['epoch']}" * ("loss" in best)
         return f"{text}. {self.caveat}" if self.caveat else text

@@ -40,12 +40,15 @@ def pack(tensors: Mapping[str, Tensor]) -> bytes:
     return safetensors.torch.save(plain)
 
 
-def pack_graph(graph: KnowledgeGraph) -> dict[str, bytes]:
+def pack_graph(graph: KnowledgeGraph, prefix: str = "") -> dict[str, bytes]:
     described: dict[str, Any] = {name: getattr(graph, name) for name in GRAPH_DETAILS}
     for name in VOCABULARIES:
         described[name] = {"names": getattr(graph, name), "keys": getattr(graph, name).keys}
     triples = {name: rows.to(torch.int32) for name, rows in graph.splits().items()}
-    return {"names.json": json.dumps(described).encode(), "triples.safetensors": pack(triples)}
+    return {
+        f"{prefix}names.json": json.dumps(described).encode(),
+        f"{prefix}triples.safetensors": pack(triples),
+    } | (pack_graph(graph.test_graph, f"{prefix}test_") if graph.test_graph else {})
 
 
 def refuse_to_clobber(folder: Path, overwrite: bool) -> None:
@@ -126,8 +129,9 @@ class StoredRun:
             write_atomically(copy / name, self.read(role))
         write_atomically(copy / MANIFEST, manifest)
 
-    def graph(self) -> KnowledgeGraph:
-        described = json.loads(self.read("names"))
+    def graph(self, prefix: str = "") -> KnowledgeGraph:
+        described = json.loads(self.read(f"{prefix}names"))
         names = {name: Names(**described.pop(name)) for name in VOCABULARIES}
-        triples = {name: rows.long() for name, rows in self.tensors("triples").items()}
-        return KnowledgeGraph(**described | names | triples)
+        triples = {name: rows.long() for name, rows in self.tensors(f"{prefix}triples").items()}
+        other = self.graph(f"{prefix}test_") if f"{prefix}test_names" in self["files"] else None
+        return KnowledgeGraph(**described | names | triples, test_graph=other)

@@ -90,6 +90,7 @@ def fit_stage(
     on_epoch: EpochHook | None,
 ) -> Iterator[Checkpoint]:
     settings, position, best_weights = model.settings, last.position, last.best_weights
+    clock = time.perf_counter() - (last.history[-1]["seconds"] if last.history else 0.0)
     if position.epoch == 0 and stage.start:
         with torch.no_grad():
             stage.start()
@@ -107,14 +108,15 @@ def fit_stage(
         earlier = last.history[-1]["seconds"] if last.history else 0.0
         if position.epoch and earlier >= deadline:
             break
-        clock = time.perf_counter() - earlier
+        if position.epoch:  # the time between epochs, or since an interruption, is not training
+            clock = time.perf_counter() - earlier
         factor = stage.lr_factor(position.epoch) if stage.lr_factor else 1
         factor *= 1 - settings.anneal * position.epoch / stage.epochs
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * factor
-        loss = run_epoch(model, stage, optimizer, bar)
+        row: dict[str, Any] = {"stage": stage.name, "epoch": position.epoch + 1}
+        row |= run_epoch(model, stage, optimizer, bar)
         position = replace(position, epoch=position.epoch + 1)
-        row: dict[str, Any] = {"stage": stage.name, "epoch": position.epoch, "loss": loss}
 
         final = position.epoch == stage.epochs or time.perf_counter() - clock >= deadline
         if position.epoch % every == 0 or final:
@@ -126,7 +128,8 @@ def fit_stage(
                 best_weights = weights
             else:
                 position = replace(position, stale=position.stale + 1)
-            bar.set_postfix({"loss": loss, f"valid {settings.select_by}": score}, refresh=False)
+            shown = {"loss": row.get("loss"), f"valid {settings.select_by}": score}
+            bar.set_postfix(shown, refresh=False)
         row["seconds"] = time.perf_counter() - clock
         if on_epoch:
             with torch.no_grad():
@@ -149,8 +152,10 @@ def warm_up(
             moments["sum"] *= epochs
 
 
-def run_epoch(model: Model, stage: Stage, optimizer: torch.optim.Optimizer, bar: tqdm) -> float:
-    """One pass over the stage's batches. Returns the mean loss."""
+def run_epoch(
+    model: Model, stage: Stage, optimizer: torch.optim.Optimizer, bar: tqdm
+) -> dict[str, float]:
+    """One pass over the stage's batches. Gives the mean "loss", if there were any."""
     model.train()
     total, steps = torch.zeros((), device=model.device), 0
     unchecked = torch.sparse.check_sparse_tensor_invariants(False)
@@ -167,4 +172,4 @@ def run_epoch(model: Model, stage: Stage, optimizer: torch.optim.Optimizer, bar:
                     break
     if not math.isfinite(mean := total.item() / max(steps, 1)):
         raise KgtutorError(f"Training diverged: the {stage.name} loss became {mean}. Lower lr.")
-    return mean
+    return {"loss": mean} if steps else {}

@@ -1,7 +1,7 @@
 """Figures and widgets. Those that illustrate one chapter are in `kgtutor.figures`."""
 
 from kgtutor.viz.charts import bars, heatmap, learning_curves, lines
-from kgtutor.viz.diagrams import draw_graph
+from kgtutor.viz.diagrams import draw_explanation, draw_graph
 from kgtutor.viz.labels import label_points
 from kgtutor.viz.style import Plot, figure, plain, use_style
 from kgtutor.viz.widgets import choice, explore, several, slider, text, toggle
@@ -10,6 +10,7 @@ __all__ = [
     "Plot",
     "bars",
     "choice",
+    "draw_explanation",
     "draw_graph",
     "explore",
     "figure",

@@ -117,3 +117,38 @@ def draw_graph(
         bend = parallel * (0.45 if dashed and (head, tail, False) in labels else 0.2)
         arrow(ax, boxes[head], boxes[tail], "\n".join(names), bend, **style)
     return plot
+
+
+def draw_explanation(explanation: Any, title: str = "") -> Plot:
+    """What `run.explain` gave: the triple in question, then a chain of facts for each reason."""
+    head, relation, tail = explanation.triple
+    plot, ax = blank(height := 0.3 + 0.78 * (1 + len(explanation)))
+    ax.set_title(title)
+
+    def chain(y: float, facts: Sequence[Triple], colour: str, **style: Any) -> None:
+        ends = facts[0][::2]
+        names = [head if head in ends else ends[0] if ends[1] == tail else ends[1]]
+        for start, _, end in facts:
+            names.append(end if start == names[-1] else start)
+        boxes = []
+        for x, name in zip(np.linspace(1.45, 7.35, len(names)), names, strict=True):
+            label = plain(textwrap.fill(name, 13, max_lines=3))
+            boxes.append(box(ax, x, y, label, BLUE if name in (head, tail) else GREY, 8.5))
+        for step, (start, name, _) in enumerate(facts):
+            a, b = boxes[step : step + 2][:: 1 if start == names[step] else -1]
+            arrow(ax, a, b, color=colour, **style)
+            x = (a.get_position()[0] + b.get_position()[0]) / 2
+            label = plain(textwrap.fill(name, 42 // len(facts), max_lines=3))
+            ax.text(x, y + 0.05, label, ha="center", va="bottom", size=8, color=INK)
+
+    chain(height - 0.5, [(head, f"{relation}?", tail)], RED, ls="--")
+    for row, (confidence, facts) in enumerate(explanation[["confidence", "facts"]].to_numpy(), 1):
+        y = height - 0.5 - 0.78 * row
+        ax.text(0.05, y, f"{confidence:.2f}", va="center", weight="bold", color=INK)
+        if facts:
+            chain(y, facts, GREY)
+        else:
+            ax.text(1.0, y, plain(explanation["rule"].iloc[row - 1]), va="center", color=INK)
+    if explanation.empty:
+        ax.text(4.4, 0.12, "No rule or path speaks for it.", ha="center", color=GREY)
+    return plot

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 from torch import nn
 
 from kgtutor.models.families import Precision
-from kgtutor.models.fast import composed, kbgat, kernels, lan, sacn
+from kgtutor.models.fast import composed, kbgat, kernels, lan, nbfnet, sacn
 
 M = TypeVar("M", bound=nn.Module)
 FAST_FORMS: dict[type, Any] = {
     fast.__bases__[-1]: fast
     for fast in (
         *(composed.FastComposed, lan.FastLAN, kernels.FastDropout),
+        nbfnet.FastNBFNet,
         *(sacn.FastWGCNLayer, sacn.FastConvTransE),
         *(kbgat.FastKBGAT, kbgat.FastEncoder, kbgat.FastAttention, kbgat.FastConvKB),
     )
@@ -30,6 +31,6 @@ def accelerate(module: M, precision: Precision = "auto") -> M:
     for name, child in module.named_children():
         if name != "own":
             accelerate(child, precision)
-    if isinstance(module, kbgat.FastKBGAT):
-        module.index_paths()
+    if isinstance(module, kbgat.FastKBGAT | nbfnet.FastNBFNet):
+        module.prepare()
     return module

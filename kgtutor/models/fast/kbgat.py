@@ -89,7 +89,7 @@ class FastConvKB(ConvKB):
 
 
 class FastKBGAT(kernels.FusedOptimizer, KBGAT):
-    def index_paths(self) -> None:
+    def prepare(self) -> None:
         if self.settings.use_encoder:
             directed = self.num_relations * (1 + self.settings.inverse_edges)
             self.edges.steps = Steps(self.edges, directed)
