@@ -11,6 +11,9 @@ RP = "Chen et al. 2021, with N3 and relation prediction"
 CODEX = "Safavi and Koutra 2020"
 SUN = "Sun et al. 2020, with the leak removed"
 LEAKED = "Nathani et al. 2019, with the leak"
+ANYBURL = "AnyBURL's rules as PyClause applies them, with noisy-or of the best five"
+NBFNET = "Zhu et al. 2021"
+RED_GNN = "RED-GNN; Zhang and Yao 2022"
 
 # (data set, variant) -> (MRR, source). A leaky recipe's variants end in " (leak)".
 PUBLISHED = {
@@ -35,6 +38,15 @@ PUBLISHED = {
     ("kinship", "complex-dura"): (0.916, f"{RP}; its split may differ"),
     ("kinship", "kbgat (leak)"): (0.904, LEAKED),
     ("umls", "complex-dura"): (0.971, RP),
+    ("fb15k-237", "rules"): (0.348, ANYBURL),
+    ("wn18rr", "rules"): (0.497, ANYBURL),
+    ("fb15k-237", "nbfnet"): (0.415, NBFNET),
+    ("wn18rr", "nbfnet"): (0.551, NBFNET),
+    ("grail-fb237-v1", "nbfnet"): (0.369, RED_GNN),
+    ("grail-fb237-v2", "nbfnet"): (0.469, RED_GNN),
+    ("grail-fb237-v3", "nbfnet"): (0.445, RED_GNN),
+    ("grail-fb237-v4", "nbfnet"): (0.442, RED_GNN),
+    ("grail-wn18rr-v1", "nbfnet"): (0.701, RED_GNN),
 }
 
 
