@@ -109,6 +109,12 @@ def test_evaluate_and_classify(tmp_path):
     assert as_json("classify", "run")["accuracy"] == pytest.approx(accuracy)
 
 
+def test_advice_is_given_as_an_option(tmp_path):
+    (path := tmp_path / "wide.csv").write_text("who,does,whom\na,r,b\nb,r,c\n")
+    assert "--columns who,does,whom" in run("info", path, status=1).stderr
+    run("info", path, "--columns", "who,does,whom")
+
+
 def test_training_on_all_facts(tmp_path):
     run("train", "facts.csv", "--all-facts", "--out", tmp_path / "all", *QUICK)
     graph = kgtutor.load_run(tmp_path / "all").graph
@@ -119,7 +125,7 @@ def test_training_on_all_facts(tmp_path):
 def test_an_interrupted_run_says_how_to_resume(tmp_path, monkeypatch):
     command = ["train", "facts.csv", "--out", tmp_path / "run", *QUICK]
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "run_epoch", Mock(side_effect=[1.0, KeyboardInterrupt]))
+        patch.setattr(loop, "run_epoch", Mock(side_effect=[{"loss": 1.0}, KeyboardInterrupt]))
         assert "--resume" in run(*command, status=130).stderr
     assert "UNFINISHED" in run("predict", tmp_path / "run", *ASK).stdout
     run(*command, "--resume")
@@ -226,13 +232,13 @@ MISTAKES = {
     "KEY=VALUE": "train facts.csv --out new --set dim",
     "no model named": "train facts.csv --out new --model gpt",
     "not a saved run": "evaluate facts.csv",
-    "no split named": "classify run --split nope",
+    "'valid' or the 'test' split": "classify run --split nope",
     "either --head or --tail": "predict run --relation r0",
     "but not both": "predict run --queries queries.csv --head e10",
     "row 1 (e10, r0, e11) is not a query": "predict run --queries two.csv",
     "no such file": "predict run --queries missing.csv",
     "did you mean 'e10'": "predict run --head e10x --relation r0",
-    "Use 'lan'": "predict run --head Atlantis --relation r0 --facts one.txt",
+    "or 'lan'": "predict run --head Atlantis --relation r0 --facts one.txt",
     "No usable neighbour": "predict lan --head Mu --relation r0 --facts one.txt",
     "no entity named 'Atlantis'": "score run one.txt",
     "at least 1": "nearest run e10 --top 0",

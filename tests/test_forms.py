@@ -353,6 +353,17 @@ def test_rows_for_a_run_are_read_as_for_load(world):
             read_facts(torch.tensor([[0, 0, wrong]]), graph=world)
 
 
+def test_a_run_reads_as_load_does(world):
+    run, rows = kgtutor.train("frequency", world), [["Peru", "borders", "Chile"]]
+    table = pd.DataFrame(rows, columns=["subject", "predicate", "object"])
+    for source in (table, world.ids(rows)):
+        assert run.score(source).equals(run.score(rows))
+    assert run.score([["Peru", "Chile", "borders"]], columns="1,3,2").equals(run.score(rows))
+    assert len(run.score(FILES / "some_labels.csv")) == 4
+    asked = run.predict_many(world.ids(rows)[:, :2])
+    assert asked.equals(run.predict_many([["borders", "Peru", "?"]], columns="2,1,3"))
+
+
 def test_a_fact_of_the_graph_is_no_header():
     graph = kgtutor.load([["e1", "r", "e2"], ["e2", "r", "e3"]])
     assert rows_of(read_facts([["e1", "r", "e2"]], graph=graph)) == [["e1", "r", "e2"]]

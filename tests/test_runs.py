@@ -56,7 +56,7 @@ def test_scores_neighbours_and_embeddings_go_by_name(run):
         ({"head": "e07", "relation": "likes"}, "no relation named 'likes'"),
         ({"head": "e07", "tail": "e01", "relation": "r1"}, "either a head or a tail"),
         ({"head": "e07", "relation": "r1", "top": 0}, "at least 1"),
-        ({"head": "x", "relation": "r1", "facts": [("x", "r1", "e01")]}, "Use 'lan'"),
+        ({"head": "x", "relation": "r1", "facts": [("x", "r1", "e01")]}, "or 'lan'"),
     ],
 )
 def test_bad_questions(run, query, message):

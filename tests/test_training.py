@@ -135,7 +135,7 @@ toys.train({name!r}, toys.clustered_graph(), out={str(folder)!r}, on_epoch=pause
     assert kgtutor.load_run(folder).status == "interrupted"
     resumed = train(name, small, out=folder, resume=True, **settings)
     assert same_weights(resumed, train(name, small, **settings))
-    assert len(list(folder.iterdir())) == 4  # run.json, names, triples, weights
+    assert len(list(folder.iterdir())) == 5  # run.json, names, triples, weights, and the lock
 
 
 @pytest.mark.parametrize(

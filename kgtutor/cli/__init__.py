@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from kgtutor.cli import asking, book, experiments, teaching
-from kgtutor.cli.common import say
+from kgtutor.cli.common import say, with_options
 from kgtutor.errors import KgtutorError
 
 
@@ -21,7 +21,7 @@ class Commands(TyperGroup):
         except BrokenPipeError:
             raise  # as in `kgtutor ... | head`, which Typer ends quietly
         except (KgtutorError, OSError, MemoryError) as error:
-            say(f"Error: {describe(error)}")
+            say(f"Error: {with_options(describe(error))}")
             raise typer.Exit(1) from error
         except KeyboardInterrupt as interrupt:
             say("\n".join(getattr(interrupt, "__notes__", ["Interrupted."])))

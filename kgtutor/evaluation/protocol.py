@@ -1,5 +1,7 @@
 """The protocol: which queries are asked of a scorer, and which answers are filtered."""
 
+from numbers import Integral
+
 import torch
 from torch import Tensor
 
@@ -19,6 +21,11 @@ FILTERS = {
 }
 
 
+def require_count(name: str, value: int | None) -> None:
+    if value is not None and not (isinstance(value, Integral) and value >= 1):
+        raise KgtutorError(f"{name} must be a whole number from 1, not {value!r}.")
+
+
 class Protocol:
     """The queries and filter of one split, built once and applied to any number of scorers."""
 
@@ -32,6 +39,7 @@ class Protocol:
         candidates: Tensor | None = None,
         device: torch.device | str = "cpu",
     ) -> None:
+        require_count("sample", sample)
         triples = graph.held_out(split)
         asked = f"{split} of {graph.name}"
         if sample and sample < len(triples):
@@ -40,6 +48,7 @@ class Protocol:
         queries = graph.queries(triples)
         rankable = queries[:, 2] < graph.num_seen
         if candidates is not None:
+            candidates = candidates.unique()
             rankable &= torch.isin(queries[:, 2], candidates)
         if not rankable.any():
             raise KgtutorError(f"No answer in the {asked} is among the candidates.")
@@ -68,6 +77,7 @@ class Protocol:
         return bool((self.queries[:, 0] >= self.graph.num_seen).any())
 
     def __call__(self, scorer: Scorer, memory: int | None = None) -> Evaluation:
+        require_count("memory", memory)
         queries = self.queries.to(self.device)
         counts = count_rivals(
             scorer, queries, self.known, self.graph.num_seen, self.candidates, memory

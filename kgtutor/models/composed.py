@@ -115,9 +115,11 @@ class Composed(Model):
     def batches(self) -> Iterable[QueryBatch | Tensor]:
         """Against all entities, a query is scored once however many answers it has."""
         settings = self.settings
-        if settings.has_own_negatives or not settings.reciprocal:
-            return self.triple_batches()
         size = max(3 * settings.is_network, settings.batch_size)  # batch norm needs company
+        if settings.is_network and len(self.train_triples) == 1:
+            return [self.train_triples.repeat(2, 1)]
+        if settings.has_own_negatives or not settings.reciprocal:
+            return self.triple_batches(size)
         # A loss on labels needs all of a query's answers in one row.
         limit = settings.answers_per_row if settings.loss == "softmax" else None
         return self.known.batches(size, limit)

@@ -19,8 +19,8 @@ from kgtutor.models.settings import flatten
 from kgtutor.paths import write_atomically
 from kgtutor.runs.latex import latex_table
 from kgtutor.runs.lifecycle import train
-from kgtutor.runs.own_code import copied, imported, with_code
-from kgtutor.runs.run import Folder, Run, describe_setting, require_transfer
+from kgtutor.runs.own_code import copied, describe_setting, imported, with_code
+from kgtutor.runs.run import Folder, Run, require_transfer
 from kgtutor.runs.series import Entry, joint_caveat, left_out, run_folder
 from kgtutor.training import series
 

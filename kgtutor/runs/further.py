@@ -6,7 +6,8 @@ from typing import Any
 
 from kgtutor.errors import KgtutorError
 from kgtutor.models.settings import flatten, updated
-from kgtutor.runs.run import Run, describe_setting
+from kgtutor.runs.own_code import describe_setting, is_same_setting
+from kgtutor.runs.run import Run
 from kgtutor.training import Checkpoint, Position, seeded
 from kgtutor.training.checkpoint import copy_of
 from kgtutor.training.validation import Validation
@@ -24,7 +25,7 @@ def larger_budget(run: Run, settings: Mapping[str, Any]) -> dict[str, Any]:
             settings.setdefault(epochs, settings.pop("epochs"))
     asked, changes = flatten(updated(run.model.settings, settings)), {}
     for name, value in run.settings.items():
-        if describe_setting(value) != describe_setting(asked[name]):
+        if not is_same_setting(describe_setting(value), asked[name]):
             if name not in budget:
                 raise KgtutorError(f"Cannot go on: its {name} is {value!r}, not {asked[name]!r}.")
             changes[name] = asked[name]

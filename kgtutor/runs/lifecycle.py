@@ -1,6 +1,7 @@
 """`train`: build a model, run the loop, and keep the work safe meanwhile."""
 
 import time
+from contextlib import nullcontext
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,8 @@ from kgtutor.runs import storage
 from kgtutor.runs.doubts import doubt_about
 from kgtutor.runs.further import larger_budget, reopened
 from kgtutor.runs.loading import load_run
-from kgtutor.runs.own_code import imported, with_code
-from kgtutor.runs.run import Folder, Run, describe_setting
+from kgtutor.runs.own_code import imported, is_same_setting, with_code
+from kgtutor.runs.run import Folder, Run
 from kgtutor.training import Checkpoint, EpochHook, choose_device, fit, seeded
 
 SAVING_SHARE = 0.05  # of the time, at most, goes on writing checkpoints
@@ -56,30 +57,33 @@ def train(
     graph = load(data)
     if not len(graph.train):
         raise KgtutorError(f"{graph.name} has no training triples.")
+    if graph.num_seen < 2:
+        raise KgtutorError(f"{graph.name} has only one entity, so there is nothing to rank.")
     model = imported(model)
     with seeded(seed or 0, chosen):  # a module that is named in text is made here
         settings = with_code(model, settings)
     name = model.lower() if isinstance(model, str) else getattr(model, "__name__", "")
 
     try:
-        if resuming and folder is not None:
+        if not resuming or folder is None:
+            with seeded(seed or 0, chosen):
+                run = Run(name, build_for(chosen, model, graph, settings), graph, seed or 0)
+                return finish(run, folder, overwrite, progress, on_epoch)
+        with storage.locked(folder):
             run = open_same(folder, model, name, graph, seed, chosen, settings)
             if budget := larger_budget(run, settings):
                 run = reopened(run, budget)
                 storage.StoredRun(folder).keep_copy()
             elif run.status == "finished":
                 return run
-        with seeded(run.seed if resuming else seed or 0, chosen):
-            if not resuming:
-                run = Run(name, build_for(chosen, model, graph, settings), graph, seed or 0)
-            elif not run.checkpoint.weights:  # stopped within its first epoch: start again
-                run.model = build_for(chosen, model, graph, run.settings)
-            finish(run, folder, progress, on_epoch)
+            with seeded(run.seed, chosen):
+                if not run.checkpoint.weights:  # stopped within its first epoch: start again
+                    run.model = build_for(chosen, model, graph, run.settings)
+                return finish(run, folder, True, progress, on_epoch)
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or "alloc" in str(error):
             raise too_large(f"{name} ran out of it on {chosen}") from error
         raise
-    return run
 
 
 def train_further(
@@ -101,8 +105,7 @@ def train_further(
         raise KgtutorError("Only a finished run of a model that learns can be trained further.")
     further = reopened(run, larger_budget(run, budget))
     with seeded(run.seed, run.model.device):
-        finish(further, folder, progress, on_epoch)
-    return further
+        return finish(further, folder, False, progress, on_epoch)
 
 
 def open_same(
@@ -124,7 +127,8 @@ def open_same(
     functions = {key: value for key, value in settings.items() if callable(value)}
     run = load_run(folder, model, device, **functions)
     for key in functions.keys() & stored["settings"].keys():
-        if (was := stored["settings"][key]) != describe_setting(functions[key]):
+        if not is_same_setting(was := stored["settings"][key], functions[key]):
+            was = f"other code, called {was.get('function')}" if isinstance(was, dict) else was
             raise KgtutorError(f"Cannot resume {folder}: its {key} is {was}.")
     if not same_data(graph, run.graph):
         raise KgtutorError(f"Cannot resume {folder}: it was trained on other data.")
@@ -139,10 +143,20 @@ def same_data(one: KnowledgeGraph | None, other: KnowledgeGraph | None) -> bool:
     return same_triples and same_names and same_data(one.test_graph, other.test_graph)
 
 
-def finish(run: Run, folder: Path | None, progress: bool, on_epoch: EpochHook | None) -> None:
+def finish(
+    run: Run, folder: Path | None, overwrite: bool, progress: bool, on_epoch: EpochHook | None
+) -> Run:
+    with storage.locked(folder) if folder else nullcontext():
+        if folder:
+            storage.refuse_to_clobber(folder, overwrite)  # another may have got there first
+        train_and_save(run, folder, progress, on_epoch)
+    return run
+
+
+def train_and_save(
+    run: Run, folder: Path | None, progress: bool, on_epoch: EpochHook | None
+) -> None:
     run.status, next_save = "running", 0.0
-    if folder is not None:
-        folder.mkdir(parents=True, exist_ok=True)  # fail now, not after an epoch
     try:
         for checkpoint in fit(run.model, run.graph, run.checkpoint, progress, on_epoch, run.name):
             run.checkpoint = checkpoint

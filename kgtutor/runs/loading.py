@@ -1,7 +1,8 @@
 """Opening a saved run."""
 
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,24 +10,10 @@ from torch import Tensor
 from kgtutor.errors import KgtutorError
 from kgtutor.models import PRESETS, Model
 from kgtutor.models.presets import build_for, idle_choices
-from kgtutor.runs.own_code import imported, with_code
+from kgtutor.runs.own_code import MissingFunction, imported, with_code
 from kgtutor.runs.run import CHECKPOINT_PARTS, Folder, Run, Status
 from kgtutor.runs.storage import StoredRun
 from kgtutor.training import Checkpoint, Position, choose_device, seeded
-
-
-class MissingFunction:
-    """Stands in for a function that was a setting. Only using it is an error."""
-
-    def __init__(self, setting: str, name: str) -> None:
-        self.setting, self.__name__ = setting, name
-
-    def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise KgtutorError(
-            f"This run needs your function {self.__name__}, and code is never saved. "
-            f"Give it again, as {self.setting}={self.__name__} "
-            f"or --set {self.setting}=MODULE:{self.__name__}."
-        )
 
 
 def load_run(
@@ -54,7 +41,7 @@ def load_run(
         if not callable(value) and key != "fast" and str(value) != str(stored["settings"].get(key)):
             raise KgtutorError(f"A run keeps its settings; {key!r} can only give your code again.")
     settings = {
-        key: MissingFunction(key, value["function"]) if isinstance(value, dict) else value
+        key: MissingFunction(key, value) if isinstance(value, dict) else value
         for key, value in stored["settings"].items()
     }
     settings |= functions
@@ -87,8 +74,7 @@ def load_run(
             built.load_state_dict(weights)
     except RuntimeError as error:
         raise KgtutorError(f"The weights in {folder} do not fit {type(built).__name__}.") from error
-    checkpoint = Checkpoint(Position(**stored["position"]), tuple(stored["history"]), **parts)
+    position = Position(*(stored["position"][each.name] for each in fields(Position)))
+    checkpoint = Checkpoint(position, tuple(stored["history"]), **parts)
     status: Status = "finished" if finished else "interrupted"
-    return Run(
-        name, built.eval(), graph, stored["seed"], status, checkpoint, stored.manifest.get("doubt")
-    )
+    return Run(name, built.eval(), graph, stored["seed"], status, checkpoint, stored["doubt"])

@@ -14,7 +14,7 @@ from torch import Tensor
 from kgtutor.data import KnowledgeGraph, load
 from kgtutor.data.graph import NamedTriples
 from kgtutor.data.inductive import with_relations
-from kgtutor.data.reading import read_facts, read_queries, read_triples
+from kgtutor.data.reading import read_facts, read_queries
 from kgtutor.data.tables import Table
 from kgtutor.errors import KgtutorError
 from kgtutor.evaluation import Classification, Evaluation, Protocol, classify
@@ -24,7 +24,7 @@ from kgtutor.models.presets import build_for
 from kgtutor.models.settings import flatten
 from kgtutor.runs import storage
 from kgtutor.runs.explaining import Explanation, explanation
-from kgtutor.runs.own_code import copied
+from kgtutor.runs.own_code import copied, describe_setting
 from kgtutor.runs.prediction import Known, Prediction, Predictor, encode
 from kgtutor.training import Checkpoint, seeded
 
@@ -32,13 +32,6 @@ Folder = str | PathLike[str]
 # "running" is what a folder says while training goes on, and after the process was killed.
 Status = Literal["finished", "interrupted", "running"]
 CHECKPOINT_PARTS = ("weights", "best_weights", "optimizer", "random")
-
-
-def describe_setting(value: Any) -> Any:
-    """Code is never stored; a function is noted by its name."""
-    return (
-        {"function": getattr(value, "__name__", type(value).__name__)} if callable(value) else value
-    )
 
 
 def require_transfer(name: str, model: Model | type[Model]) -> None:
@@ -172,13 +165,15 @@ class Run:
         top: int = 10,
         known: Known = "mark",
         facts: NamedTriples | Folder | None = None,
+        **reading: Any,
     ) -> Prediction:
         """The best answers to (head, relation, ?) or (?, relation, tail).
 
         Facts already in the graph are marked, or left out with known="hide". `facts`, a list
         or a file, describe an entity that the model has never seen, and need an inductive model.
         """
-        answers = self._predictor.predict(head, relation, tail, top, known, read_facts(facts))
+        given = read_facts(facts, graph=self.graph, **reading)
+        answers = self._predictor.predict(head, relation, tail, top, known, given)
         return answers.with_caveat(self.caveat)
 
     def predict_many(
@@ -188,15 +183,17 @@ class Run:
         top: int = 10,
         known: Known = "mark",
         facts: NamedTriples | Folder | None = None,
+        **reading: Any,
     ) -> Table:
         """`predict` for a file, a table or a list of triples that have "?" or None at one end."""
-        answers = self._predictor.predict_many(read_queries(queries), top, known, read_facts(facts))
+        asked = read_queries(queries, graph=self.graph, **reading)
+        given = read_facts(facts, graph=self.graph, **reading)
+        answers = self._predictor.predict_many(asked, top, known, given)
         return answers.with_caveat(self.caveat)
 
-    def score(self, triples: Any) -> Table:
+    def score(self, triples: Any, **reading: Any) -> Table:
         """The score of each triple in a list, table or file. They compare best within a query."""
-        if isinstance(triples, str | PathLike):
-            triples = read_triples(triples, check_order=False).rows
+        triples = read_facts(triples, graph=self.graph, labels=False, **reading)
         return self._predictor.score(triples).with_caveat(self.caveat)
 
     def explain(self, head: str, relation: str, tail: str, *, top: int = 5) -> Explanation:

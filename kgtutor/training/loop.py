@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ VALIDATIONS_PER_STAGE = 20
 STEPS_BETWEEN_CHECKS = 100  # reading the loss makes a GPU wait, so it is done rarely
 
 # Called after each epoch with its row of the history; what it returns is added to that row.
-EpochHook = Callable[[Model, dict[str, Any]], dict[str, Any] | None]
+EpochHook = Callable[[Model, dict[str, Any]], Any]
 
 
 def fit(
@@ -132,12 +132,31 @@ def fit_stage(
             bar.set_postfix(shown, refresh=False)
         row["seconds"] = time.perf_counter() - clock
         if on_epoch:
-            with torch.no_grad():
-                row |= on_epoch(model.eval(), row) or {}
+            row = with_hook(row, on_epoch, model)
         bar.update()
         moments, random = state.optimizer_state(optimizer), state.random_state(model.device)
         last = Checkpoint(position, (*last.history, row), weights, best_weights, moments, random)
         yield last
+
+
+@torch.no_grad()
+def with_hook(row: dict[str, Any], hook: EpochHook, model: Model) -> dict[str, Any]:
+    """The row and what the hook adds to it. A lone value goes under "on_epoch"."""
+    added = hook(model.eval(), shown := dict(row))
+    if added is not None:
+        shown |= added if hasattr(added, "keys") else {"on_epoch": added}
+    return plain(shown) | {key: row[key] for key in ("stage", "epoch", "seconds")}
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it, so that no hook makes a run unsaveable."""
+    if hasattr(value, "tolist"):  # tensors, arrays and NumPy's numbers
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    return value if isinstance(value, int | float | str | None) else str(value)
 
 
 def warm_up(

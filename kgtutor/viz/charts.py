@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from kgtutor.errors import unknown
+from kgtutor.errors import KgtutorError, unknown
 from kgtutor.viz.style import GREY, INK, MARKERS, PALETTE, Plot, figure, plain
 
 AXIS_NAMES = {
@@ -108,8 +108,13 @@ def learning_curves(runs: Any, metric: str = "valid_mrr", title: str = "", **opt
 
     A comparison, or lists of runs by name, gives means and a band of one standard deviation.
     """
+    if hasattr(runs, "history") or isinstance(runs, list | tuple):  # one run, or several
+        listed = [runs] if hasattr(runs, "history") else runs
+        runs = {run.name: [each for each in listed if each.name == run.name] for run in listed}
+    if not isinstance(runs := getattr(runs, "runs", runs), Mapping):
+        raise KgtutorError("Give a run, a list or a dictionary of runs, or a whole comparison.")
     means, spreads = {}, {}
-    for name, row in getattr(runs, "runs", runs).items():
+    for name, row in runs.items():
         seeds: list[Any] = row if isinstance(row, list) else [row]
         histories: list[Any] = [getattr(run, "history", run) for run in seeds]
         if all(each.empty for each in histories):  # the frequency baseline does not train
@@ -121,6 +126,8 @@ def learning_curves(runs: Any, metric: str = "valid_mrr", title: str = "", **opt
         share = f"{len(caveats)} of {len(seeds)} " * (len(caveats) < len(seeds))
         label = f"{name} ({share}{caveats[0].lower()})" if caveats else name
         means[label], spreads[label] = curves.mean(axis=1), curves.std(axis=1)
+    if not means:
+        raise KgtutorError("None of these runs has trained for an epoch, so there is no curve.")
     options.setdefault("errors", spreads)
     return lines(means, "epoch", AXIS_NAMES.get(metric, metric), title, **options)
 
