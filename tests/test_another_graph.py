@@ -8,12 +8,14 @@ import jupytext
 import pytest
 import torch
 from test_chapters import SOURCES, calls, code_cells
+from toys import COUNTERS
 
 import kgtutor
 from kgtutor import viz
 
-HEADING = r"^## \d\.\d+ Try it on another graph$"
-PAPERS = [source for source in SOURCES if "04" <= source.name[:2] <= "07"]
+HEADING = r"^## \d+\.\d+ Try it on another graph$"
+PAPERS = [source for source in SOURCES if int(source.name[:2]) in (4, 5, 6, 7, 10)]
+LESSONS = [source for source in SOURCES if source.stem != "09_your_own_graph"]
 each_paper = pytest.mark.parametrize("source", PAPERS, ids=lambda path: path.stem)
 
 
@@ -44,7 +46,7 @@ def run_section(source, data, monkeypatch):
 
 
 def briefly(train, model, graph, **settings):
-    small = {} if model == "frequency" else {"dim": 8, "epochs": 2}
+    small = {} if model in COUNTERS else {"dim": 8, "epochs": 2}
     return train(model, graph, **small, **settings, device="cpu", progress=False)
 
 
@@ -61,7 +63,8 @@ def test_it_runs_on_a_dense_graph_beside_the_baseline(source, tmp_path, monkeypa
     names = run_section(source, dense_file(tmp_path / "dense.csv", 40, 7), monkeypatch)
     comparison = names["comparison"]
     assert "frequency" in comparison.index and len(comparison) >= 3
-    assert ((comparison["low"] > 0) & (comparison["low"] < comparison["high"])).all()
+    varies = (comparison["low"] < comparison["high"]) | (comparison["mrr"] == 1)  # rules solve it
+    assert ((comparison["low"] > 0) & varies).all()
     for (result,) in comparison.results.values():
         assert result.graph.name.startswith("dense") and len(result.queries) >= 15
         assert result.graph.num_seen >= 28
@@ -81,8 +84,8 @@ def test_it_holds_the_switch_and_claims_nothing(source):
     assert not any(calls(cell.source, "claim") for cell in cells)
 
 
-@pytest.mark.parametrize("source", SOURCES[:-1], ids=lambda path: path.stem)
+@pytest.mark.parametrize("source", LESSONS, ids=lambda path: path.stem)
 def test_the_lesson_always_runs_on_world(source):
-    """The last chapter is exempt: the reader's own graph is its subject."""
+    """Chapter 9 is exempt: the reader's own graph is its subject."""
     lesson, *_ = source.read_text("utf-8").partition("Try it on another graph\n")
     assert "DATA" not in lesson

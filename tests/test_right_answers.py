@@ -184,6 +184,16 @@ NUMPY = {
     "clear_leads": clear_leads,
     "true_triples": lambda text: [row[:3] for row in csv.reader(StringIO(text)) if row[3] == "1"],
     "usual_spellings": usual_spellings,
+    "without_facts": lambda triples, facts: triples[
+        ~np.isin(triples @ [1 << 40, 1 << 20, 1], facts @ [1 << 40, 1 << 20, 1])
+    ],
+    "constant_counts": lambda has, constant: (
+        np.einsum("xb,xh->bh", has, has),
+        has.T @ np.not_equal.outer(np.arange(len(has)), constant),
+    ),
+    "distinct_paths": lambda a, b, c: np.einsum(
+        "xa,ab,by,xb,ay,xy->xy", a, b, c, *[1 - np.eye(len(a))] * 3
+    ),
     "precision_curve": lambda confidence, correct: (
         np.cumsum(correct[np.argsort(confidence)[::-1]]) / np.arange(1, len(correct) + 1)
     ),

@@ -72,6 +72,17 @@ EQUIVALENT = {
     "gap_interval": {"either has the right type": ["b.new_tensor"]},
     "true_triples": {"no label is above 1": [">= '1'"]},
     "stretch_and_shift": {SYMMETRIC: ["h and stretch swapped"]},
+    "indicator": {"either is on the right device": ["numbered(num_entities, query)"]},
+    "heaviest_walks": {"a list holds the same values": ["return rows"]},
+    "relation_graph": {
+        BOUND: ["num_entities fixed", "num_entities from max"],
+        "only zero or not zero counts": ["] = 2"],
+        "a list holds the same values": ["return [first"],
+    },
+    "body_matrix": {SAME_SIZE: ["shape[2]"]},
+    "rule_counts": {"one number in a tensor is one number": ["return ((", ", predictions.sum())"]},
+    "confidence": {SYMMETRIC: ["predicted and unseen_failures swapped"]},
+    "max_plus_ranks": {"a list holds the same values": ["return [1 + "]},
 }
 
 

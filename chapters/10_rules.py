@@ -1,0 +1,1148 @@
+# %% [markdown]
+# # 10. Rules: answers with reasons
+#
+# The training facts of `world` do not say which time zone Bern is in. You could still work it out.
+# Bern is in Switzerland. So are some other cities, whose time zone is on record. And cities in one
+# country usually share a time zone.
+#
+# That last sentence is a **rule**. It does not mention Bern, it is not always right, and you can
+# find out how often it is right by counting. This chapter's model is a few thousand such rules,
+# after **AnyBURL** (Meilicke et al., 2019). It has no vectors, no loss and no gradient. Yet it
+# comes close to the best embeddings in this book, and it can tell you why it gave each answer.
+#
+# **In this chapter you will**
+#
+# - find paths by multiplying matrices, and count how often a rule is right;
+# - see two ways in which a rule can look better than it is, and guard against both;
+# - turn many rules into one ranking, and read the reasons for an answer;
+# - carry the rules to countries that they have never seen;
+# - find out, query by query, where rules beat embeddings and where they lose.
+#
+# **Time:** about 75 minutes with the core exercises, and two hours with all of them. **You need:**
+# chapter 1. Section 10.10 uses the model of chapter 7, but not its theory.
+
+# %%
+import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
+
+from functools import partial
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from kgtutor import viz
+from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
+from kgtutor.data import KnowledgeGraph, with_reciprocals
+from kgtutor.figures import rules as figures
+from kgtutor.figures.shared import leads
+from kgtutor.models import rules, wording
+from kgtutor.recipes import beside_published, load_record
+from kgtutor.runs import compare_runs
+
+start_chapter("rules")
+world = kgtutor.load("world")
+
+# %% [markdown]
+# Here is where we are going. Under the question are the model's two best reasons, each a chain of
+# training facts. The number beside a chain says how far that kind of reason can be trusted.
+
+# %%
+run = kgtutor.train("rules", world)
+viz.draw_explanation(run.explain("Bern", "time zone", "Central European Standard Time", top=2))
+
+# %% [markdown]
+# ## 10.1 A path is a matrix product
+#
+# We start with a graph that is small enough to count by hand. Which currency does Germany use?
+
+# %%
+borders = [("Belgium", "France"), ("Belgium", "Germany"), ("France", "Germany")]
+borders += [("France", "Switzerland"), ("Germany", "Switzerland")]
+money = {"Belgium": "Euro", "France": "Euro", "Switzerland": "Swiss Franc"}
+toy = KnowledgeGraph.from_names(
+    train=[(a, "borders", b) for pair in borders for a, b in (pair, pair[::-1])]
+    + [(country, "currency", name) for country, name in money.items()],
+    test=[("Germany", "currency", "Euro")],
+)
+figures.neighbours(toy)
+
+# %% [markdown]
+# One guess is that a country uses its neighbour's currency. As a rule:
+#
+# > (X, currency, Y) **if** (X, borders, A) **and** (A, currency, Y)
+#
+# The capital letters are **variables**, which stand for any entities. The part after "if" is the
+# rule's **body**, and the part before it is the rule's **head**: a whole triple, not to be confused
+# with a triple's head. This body is a path from X to Y, and the head joins the path's two ends.
+# Such a rule is called a **closed path**.
+#
+# To apply it, we need every pair that such a path joins. Write each relation $r$ as an $N \times N$
+# matrix $\mathbf M_r$, with a 1 at $[h, t]$ for each fact. The product
+# $\mathbf M_1[x, a] \, \mathbf M_2[a, y]$ is 1 just when both steps through $a$ exist. Add that up
+# over all $a$, and you have written a matrix product:
+#
+# $$\text{number of paths from } x \text{ to } y
+# = \sum_a \mathbf M_1[x, a] \, \mathbf M_2[a, y] = (\mathbf M_1 \mathbf M_2)[x, y].$$
+
+# %%
+matrices = torch.zeros(toy.num_relations, toy.num_entities, toy.num_entities)
+matrices[toy.train[:, 1], toy.train[:, 0], toy.train[:, 2]] = 1
+next_to, pays_in = (matrices[toy.relation_id(name)] for name in ("borders", "currency"))
+figures.product(toy, {"borders": next_to, "currency": pays_in})
+
+# %% [markdown]
+# Read Germany's row on the right. Two paths lead to the euro, through Belgium and through France.
+# One leads to the franc. A third step would be a third factor, and so on for any length.
+#
+# A step may also cross a fact backwards, as in Bern's first reason: from a country to one of its
+# cities. That is a step along the reciprocal relation $r^{-1}$, and its matrix is the transpose,
+# $\mathbf M_r^\top$. So $R$ relations give $2R$ kinds of step, and a body is just a list of them.
+#
+# ### Exercise 10.1: Follow a body
+#
+# **core** · implement · ★☆☆ · 7 min · about 5 lines
+#
+# Count the paths between every two entities. `body` lists one or more steps, in order. Step `r`
+# follows relation `r`, and step `r + R` follows it backwards.
+
+
+# %%
+def body_matrix(matrices: Tensor, body: list[int]) -> Tensor:
+    """matrices [R, N, N] of zeros and ones -> the numbers of paths [N, N]"""
+    raise NotImplementedError
+
+
+check(body_matrix)
+
+# %% [markdown]
+# ## 10.2 How often is it right?
+#
+# A rule **predicts** its head for every pair that its body joins. Some of those predictions are
+# training facts already, and we can use them to mark the rule.
+
+# %%
+figures.marked(toy, next_to @ pays_in, pays_in)
+
+# %% [markdown]
+# The share of its predictions that are facts is the rule's **confidence**:
+#
+# $$c = \frac{\text{correct}}{\text{predicted}}.$$
+#
+# Here there are six predictions, of which two are facts, so $c = 1/3$. That is all the training
+# that a rule gets.
+#
+# Look at the four that count against it. Three are false. The fourth is (Germany, currency, Euro),
+# the very fact that we hope to find. Counting cannot tell *missing* from *false*, so on an
+# incomplete graph a confidence errs on the low side. And the rule is of use to us only through
+# these "mistakes". A rule with none has nothing new to say.
+#
+# ### Exercise 10.2: One prediction too many
+#
+# **core** · find the bug · ★☆☆ · 4 min · about 2 lines
+#
+# This function should return `correct` and `predicted`. For the four countries it gives 2 and 7,
+# where we counted 2 and 6. Fix it, for any graph.
+
+
+# %%
+def rule_counts(paths: Tensor, facts: Tensor) -> tuple[int, int]:
+    """paths [N, N] of counts, facts [N, N] of zeros and ones -> correct, predicted"""
+    return int((paths * facts).sum()), int(paths.sum())
+
+
+check(rule_counts)
+
+# %% [markdown]
+# ## 10.3 Rules that prove themselves
+#
+# Longer bodies bring a trap. See if you can find it before we do.
+#
+# ### Exercise 10.3: Too good to be useful
+#
+# predict, then run · ★☆☆ · 3 min · about 1 line
+#
+# Suppose that no country has more than one currency. Count with matrix products, as above. What
+# is the confidence of this rule? Then try it on the four countries, with `pays_in`.
+#
+# > (X, currency, Y) **if** (X, currency, A) **and** (B, currency, A) **and** (B, currency, Y)
+
+
+# %%
+def circular_confidence() -> float:
+    raise NotImplementedError
+
+
+check(circular_confidence)
+
+# %% [markdown]
+# A matrix product counts every **walk**, including those that come back to where they have been.
+# Take the rule "use the currency of a neighbour's neighbour". France borders Belgium, Belgium
+# borders France, and France uses the euro. So France uses the euro! The rule is marked correct for
+# reading the answer. It can never do that for a missing fact, so the mark is a leak.
+#
+# The cure is called **object identity**: different letters in a rule must stand for different
+# entities. We ignore any fact that joins an entity to itself. That leaves three ways for a walk of
+# three steps to meet an entity twice.
+
+# %%
+figures.doubling_back()
+
+# %% [markdown]
+# ### Exercise 10.4: Paths that never double back
+#
+# implement · ★★★ · 15 min · about 5 lines
+#
+# Count the paths X, A, B, Y whose four entities all differ. The three steps' matrices have zeros
+# on their diagonals. You need no loop. Start from all the walks, subtract those that go back to X
+# and those that go back to A, and clear the diagonal to remove the rings. Beware: one kind of walk
+# goes back to X *and* to A.
+
+
+# %%
+def distinct_paths(first: Tensor, second: Tensor, third: Tensor) -> Tensor:
+    """first, second, third [N, N] of zeros and ones -> the numbers of paths [N, N]"""
+    raise NotImplementedError
+
+
+check(distinct_paths)
+
+# %%
+hint("distinct_paths")
+
+# %% [markdown]
+# How much does it matter on a real graph? The matrices of `world` are almost all zeros, so we
+# store only the ones, as tables of pairs. A product then becomes a *join* of two tables. It gives
+# a row for each walk, and object identity just drops the rows that repeat a name.
+
+# %%
+steps = {}
+for name, facts in world.table("train").groupby("relation"):
+    steps[name], steps[f"{name}⁻¹"] = facts[["head", "tail"]], facts[["tail", "head"]]
+
+
+def predictions(body: list[str], identity: bool) -> pd.DataFrame:
+    """The distinct pairs that a body joins. Column k of `walks` is the entity after k steps."""
+    walks = steps[body[0]].set_axis([0, 1], axis=1)
+    for k, step in enumerate(body[1:], 1):
+        walks = walks.merge(steps[step].set_axis([k, k + 1], axis=1), on=k)
+        if identity:
+            walks = walks[walks.iloc[:, :-1].ne(walks[k + 1], axis=0).all(axis=1)]
+    return walks[[0, len(body)]].drop_duplicates().set_axis(["head", "tail"], axis=1)
+
+
+def mark(head: str, body: list[str], identity: bool = True) -> dict[str, float]:
+    pairs = predictions(body, identity)
+    correct = len(pairs.merge(steps[head]))
+    return {
+        "correct": correct,
+        "not facts": len(pairs) - correct,
+        "confidence": correct / len(pairs),
+    }
+
+
+two_doors_down = ["borders", "borders", "currency"]
+marks = pd.DataFrame(
+    [mark("currency", two_doors_down, identity) for identity in (False, True)],
+    index=["every walk", "object identity"],
+)
+marks.round(3)
+
+# %%
+loose, strict = marks.loc["every walk"], marks.loc["object identity"]
+claim(
+    loose["not facts"] == strict["not facts"] and loose["confidence"] > 3 * strict["confidence"],
+    "The new predictions are as many either way, but doubling back more than triples the confidence.",
+)
+
+# %% [markdown]
+# Every mark that the rule has lost came from reading the answer.
+#
+# Now write some rules of your own. The widget starts with Bern's first reason. Three things to try:
+#
+# - Turn object identity off, and watch which bar grows.
+# - Find a rule for `continent` with a confidence above one half.
+# - Find a rule for `borders` that is always right. How many validation facts does it find?
+
+
+# %%
+def try_rule(head: str, first: str, second: str, third: str, identity: bool) -> viz.Plot:
+    body = [step for step in (first, second, third) if step in steps]
+    ids = [
+        world.relation_id(x.removesuffix("⁻¹")) + world.num_relations * ("⁻¹" in x) for x in body
+    ]
+    words = wording.path_rule(world, world.relation_id(head), ids)
+    return figures.verdicts(world, predictions(body, identity), head, words)
+
+
+viz.explore(
+    try_rule,
+    head=viz.choice("predict", sorted(world.relations), "time zone"),
+    first=viz.choice("step 1", list(steps), "city in"),
+    second=viz.choice("step 2", ["(none)", *steps], "city in⁻¹"),
+    third=viz.choice("step 3", ["(none)", *steps], "time zone"),
+    identity=viz.toggle("object identity", True),
+)
+
+# %% [markdown]
+# ## 10.4 Rules that name names
+#
+# "Use your neighbour's currency" is a poor rule, as most currencies stop at the border. It is a
+# much better one if the neighbour is France. A closed path cannot say so, because it treats all
+# entities alike. For that we need a rule with **constants**:
+#
+# > (X, currency, Euro) **if** (X, borders, France)
+#
+# Call a relation with one end filled in, such as "borders France", a **feature**. The rule says
+# that whoever has one feature has another. Let $\mathbf F$ be the matrix of zeros and ones that
+# says which entity has which feature. Then $\mathbf F^\top \mathbf F$ counts the entities that have
+# both of two features, which is `correct` for every such rule at once. Its diagonal counts those
+# that have the body, which is `predicted`.
+
+# %%
+figures.features(toy)
+
+# %% [markdown]
+# Find the row "borders France" on the right. Three countries do, and one of them is known to use
+# the euro, so the confidence is $1/3$.
+#
+# Now turn the rule round: (X, borders, France) if (X, currency, Euro). Two countries use the euro,
+# and one borders France. But the other *is* France. Object identity covers constants too, so France
+# is no candidate for X, and the confidence is $1/1$.
+#
+# Rules with constants are how this model remembers things about one entity, as an embedding does
+# in its vector. They answer queries from either end. Asked for Germany's currency, our rule offers
+# the euro. Asked who uses the euro, it offers every neighbour of France.
+#
+# ### Exercise 10.5: Every rule with constants
+#
+# vectorise · ★★☆ · 8 min · about 3 lines
+#
+# Remove the loops. `has` is $\mathbf F$, and `constant[k]` is the entity that feature `k` names.
+# No entity has a feature that names itself.
+
+
+# %%
+def constant_counts(has: Tensor, constant: Tensor) -> tuple[Tensor, Tensor]:
+    """has [N, K], constant [K] -> correct [K, K], predicted [K, K], indexed by [body, head]"""
+    correct, predicted = torch.zeros(2, len(constant), len(constant))
+    for x, features in enumerate(has):
+        for body in features.nonzero()[:, 0]:
+            for head, c in enumerate(constant):
+                if x != c:
+                    predicted[body, head] += 1
+                    correct[body, head] += features[head]
+    return correct, predicted
+
+
+check(constant_counts)
+
+# %% [markdown]
+# ## 10.5 Rules that were lucky
+#
+# We have just given a rule full marks for one prediction. Would you trust a rule that is right 2
+# times out of 2 more than one that is right 200 times out of 250? With thousands of rules to choose
+# from, many will be perfect by chance. Chapter 8 calls this the winner's curse.
+#
+# We can measure that luck. Deal the entities of `world` into two halves. Find rules with constants
+# on the first half, and mark them again on the second. (To keep the cell short, we leave out the
+# small correction for object identity.)
+
+# %%
+entity, relation, other_end = with_reciprocals(world.train, world.num_relations).T
+feature = (relation * world.num_entities + other_end).unique(return_inverse=True)[1]
+has = torch.zeros(world.num_entities, int(feature.max()) + 1)
+has[entity, feature] = 1
+has = has[:, has.sum(0) >= 3]  # a rarer feature cannot be found in one half and tested in the other
+
+torch.manual_seed(0)
+in_first = torch.rand(world.num_entities) < 0.5
+early, late = (half.T @ half for half in (has[in_first], has[~in_first]))
+testable = (early >= 2) & (late.diagonal()[:, None] > 0)
+given, concluded = testable.fill_diagonal_(False).nonzero().T
+retested = pd.DataFrame(
+    {
+        "correct": early[given, concluded].long(),
+        "predicted": early[given, given].long(),
+        "later": late[given, concluded] / late[given, given],
+    }
+)
+
+perfect = retested.query("correct == predicted")
+record = pd.cut(
+    perfect["correct"], [1, 2, 4, 1000], labels=["2 of 2", "3 of 3, or 4 of 4", "longer"]
+)
+later = perfect.groupby(record, observed=True)["later"].mean()
+viz.bars(later, "share correct on the second half", "Rules that were never wrong on the first half")
+
+# %%
+claim(
+    later["2 of 2"] < 0.7 and later["longer"] > later["2 of 2"] + 0.15,
+    "Rules with 2 of 2 go on to fail over 30% of the time. A longer perfect record holds up better.",
+)
+
+# %% [markdown]
+# All these rules have a confidence of 1, and they do not deserve the same trust. The remedy is to
+# suppose that every rule has also made $u$ wrong predictions that we did not see:
+#
+# $$c = \frac{\text{correct}}{\text{predicted} + u}.$$
+#
+# This is **smoothing**, and $u$ is the number of **unseen failures**. With $u = 5$, our default, the
+# rule with 2 of 2 falls to $2/7 = 0.29$. The one with 200 of 250 barely moves, to
+# $200/255 = 0.78$.
+#
+# On the left below, a point under the dotted line is a group of rules that promised more than they
+# delivered. Raise $u$ until the promises are kept. Then go too far.
+
+# %%
+viz.explore(
+    lambda u: figures.promises(retested, u), u=viz.slider("unseen failures", 0.0, 20.0, 0.0, 0.5)
+)
+
+# %%
+errors = {
+    u: (rules.confidence(retested["correct"], retested["predicted"], u) - retested["later"])
+    .pow(2)
+    .mean()
+    for u in (0, 2, 5, 20)
+}
+claim(
+    [errors[2] < errors[u] for u in (0, 5, 20)],
+    "Two unseen failures forecast the second half better than none, five or twenty.",
+)
+
+# %% [markdown]
+# As a forecast, then, 5 is on the gloomy side here. But our aim is to rank answers, and the best $u$
+# for that is a setting to choose on validation: `unseen_failures`. From now on, "confidence" means
+# the smoothed one.
+#
+# ### Exercise 10.6: Smoothed confidence
+#
+# **core** · implement · ★☆☆ · 2 min · about 1 line
+#
+# Return each rule's confidence. The denominator is never zero.
+
+
+# %%
+def confidence(correct: Tensor, predicted: Tensor, unseen_failures: float = 5.0) -> Tensor:
+    """correct [K], predicted [K] -> confidences [K]"""
+    raise NotImplementedError
+
+
+check(confidence)
+
+# %% [markdown]
+# ### Exercise 10.7: Earning trust
+#
+# predict, then run · ★☆☆ · 3 min · about 1 line
+#
+# With $u = 5$, how many predictions must a rule make, all of them correct, to be trusted more than
+# the rule with 200 of 250? Return the smallest such number.
+
+
+# %%
+def successes_needed() -> int:
+    raise NotImplementedError
+
+
+check(successes_needed)
+
+# %% [markdown]
+# ## 10.6 Finding the rules
+#
+# We can mark any rule. Which should we try? There are $(2R)^3$ bodies of three steps. That is
+# 39,304 for the 17 relations of `world`, and over 100 million for the 237 of FB15k-237. Most
+# join nothing at all, as you may have found in the widget.
+#
+# So work **bottom-up**, from the facts. Take a training fact, and find another path between its
+# two ends. Replace the entities by letters, and you have a rule that is right at least once. The
+# search is called **mining**, and the library does it in three steps:
+#
+# 1. For each relation and each length, keep the bodies that join the ends of the most facts.
+# 2. Count each one's predictions under object identity. If there are too many to walk, count from
+#    a random sample of the entities.
+# 3. Count the rules with constants. Of both kinds, keep the rules that are right at least twice,
+#    and whose confidence is not tiny.
+
+# %%
+show_source(rules.Rules.count, rules.Rules.worth_keeping)
+
+# %% [markdown]
+# That is what `kgtutor.train("rules", world)` did at the top of this chapter. You can read the
+# model that it made. Here are its best rules for time zones; try another relation too.
+
+# %%
+print(run)
+run.model.table("time zone", top=8).round(2)
+
+# %%
+mined = run.model.table().set_index("rule")
+bern = "(X, time zone, Y) if (X, city in, A) and (B, city in, A) and (B, time zone, Y)"
+by_hand = mark("time zone", ["city in", "city in⁻¹", "time zone"])
+claim(
+    mined.loc[bern, "correct"] == by_hand["correct"]
+    and mined.loc[bern, "predicted"] == by_hand["correct"] + by_hand["not facts"],
+    "The library's counts for Bern's rule are exactly those of our joins in section 10.3.",
+)
+
+# %% [markdown]
+# The most confident rules of all are a warning.
+
+# %%
+run.model.table(top=3).round(2)
+
+# %%
+on_valid = run.evaluate("valid")
+claim(
+    (mined["length"].head(3) == 1) & ~mined["constants"].head(3),
+    "The three most confident rules are closed paths of one step.",
+)
+claim(~on_valid.ranks["joined"], "No training fact joins the two ends of any validation fact.")
+
+# %% [markdown]
+# These rules are true, and none of them can find a single hidden fact. A path of one step needs a
+# training fact between the same two entities, and `world` is split by pair so that there is none
+# (section 1.8). On a graph that is split carelessly, such rules would earn a splendid score. So
+# mining is also a quick audit: read the top of the table before you believe a benchmark.
+#
+# Which kinds of rule do earn their keep? We mine again with less.
+
+# %%
+mine = partial(kgtutor.train, "rules", world, progress=False)
+variants = {
+    ("up to 2 steps", "closed paths alone"): mine(length=2, constants=False),
+    ("up to 2 steps", "with constants"): mine(length=2),
+    ("up to 3 steps", "closed paths alone"): mine(constants=False),
+    ("up to 3 steps", "with constants"): run,
+}
+worth = pd.Series({key: each.evaluate("valid").mrr for key, each in variants.items()}).unstack()
+viz.bars(worth, "validation MRR", "What each kind of rule adds", baseline=on_valid.baseline.mrr)
+
+# %%
+third_step = worth.loc["up to 3 steps"] - worth.loc["up to 2 steps"]
+claim(worth > 2 * on_valid.baseline.mrr, "Every variant more than doubles the baseline's MRR.")
+claim(
+    third_step["closed paths alone"] > 0.04 and abs(third_step["with constants"]) < 0.02,
+    "A third step adds over 0.04 to closed paths alone, and under 0.02 once there are constants.",
+)
+print(variants["up to 2 steps", "closed paths alone"])
+
+# %% [markdown]
+# A few dozen short rules, which you could read over a cup of tea, go most of the way. Third steps
+# and constants each add more, but they overlap. "Countries in the same region share a continent"
+# takes three steps. "Western Africa is in Africa" says a piece of the same thing with constants.
+#
+# ## 10.7 Many rules, one score
+#
+# To answer a query, we apply every rule for its relation. A candidate may then be proposed by many
+# rules, and we must turn their confidences $c_1 \ge c_2 \ge \dots$ into one score. That is called
+# **aggregation**. Look at the three candidates on the left. Which should come first?
+
+# %%
+figures.ballots({"first": [0.6], "second": [0.6, 0.1], "third": [0.4, 0.4, 0.4]})
+
+# %% [markdown]
+# There are two classic answers.
+#
+# **Max-plus** believes the best rule. The second best only breaks ties, then the third, and so on,
+# as letters do in a dictionary. The second candidate wins, and the third comes last.
+#
+# **Noisy-or** treats the rules as independent witnesses, and asks for the chance that at least one
+# is right:
+#
+# $$f = 1 - \prod_i (1 - c_i).$$
+#
+# Now the third candidate wins, with $1 - 0.6^3 = 0.784$.
+#
+# Either way, a rule counts once for a candidate, however many paths it has there. A candidate that
+# no rule proposes goes below all the others, in the order of the frequency baseline.
+#
+# ### Exercise 10.8: Gather the evidence
+#
+# **core** · implement · ★★☆ · 10 min · about 3 lines
+#
+# For one query, path `i` says that rule `rule[i]` proposes `candidate[i]`. A rule's confidence is
+# in `trust`. For each of the `size` candidates, return the confidences of its `best` best rules,
+# highest first. Count each rule once. Fill with zeros where there are too few, and note that
+# `best` may exceed the number of rules.
+
+
+# %%
+def best_rules(rule: Tensor, candidate: Tensor, trust: Tensor, size: int, best: int) -> Tensor:
+    """rule [P], candidate [P], trust [K] -> confidences [size, best]"""
+    raise NotImplementedError
+
+
+check(best_rules)
+
+# %% [markdown]
+# ### Exercise 10.9: Noisy-or
+#
+# **core** · implement · ★☆☆ · 3 min · about 1 line
+#
+# Turn each row of such a table into a score. You will rank with this function in a moment.
+
+
+# %%
+def noisy_or(confidences: Tensor) -> Tensor:
+    """confidences [M, best] -> scores [M]"""
+    raise NotImplementedError
+
+
+check(noisy_or)
+
+# %% [markdown]
+# ### Exercise 10.10: Max-plus
+#
+# implement · ★★☆ · 6 min · about 2 lines
+#
+# Return each candidate's rank under max-plus: 1, plus the number of rows that beat its row. Equal
+# rows share a rank. The figure's candidates get 2, 1 and 3. A loop is fine.
+
+
+# %%
+def max_plus_ranks(confidences: Tensor) -> Tensor:
+    """confidences [M, best], each row highest first -> ranks [M]"""
+    raise NotImplementedError
+
+
+check(max_plus_ranks)
+
+# %% [markdown]
+# Noisy-or uses more of the evidence. But are the witnesses independent? Here are the five best
+# reasons to think that Germany borders Luxembourg. The first is a rule with constants, "a country
+# in Western Europe borders Germany", so its one fact does not join the two ends.
+
+# %%
+echoes = run.explain("Germany", "borders", "Luxembourg")
+viz.draw_explanation(echoes, "Five rules, but how many reasons?")
+
+# %%
+met = echoes["facts"].map(lambda facts: frozenset(name for fact in facts for name in fact[::2]))
+claim(
+    met.value_counts().max() == 4, "Four of the five rules pass through the same three countries."
+)
+
+# %% [markdown]
+# A border can be crossed along its fact or against the mirror, so "a neighbour's neighbour" is
+# mined four times over. Noisy-or hears one witness four times. Max-plus cannot be fooled like that,
+# but gives almost nothing for a second witness who really is new. The usual compromise is noisy-or
+# of the **best five** rules only, and it is the library's default.
+#
+# Let validation judge. We keep to two steps, which are quick to mine and lose little.
+
+# %%
+ways = {
+    "the best rule alone": {"best": 1},
+    "max-plus": {"aggregation": "max-plus"},
+    "noisy-or of the best 5": {},
+    "noisy-or of the best 30": {"best": 30},
+}
+aggregated = {name: mine(length=2, **way).evaluate("valid").mrr for name, way in ways.items()}
+viz.bars(aggregated, "validation MRR", "The same rules, aggregated in four ways")
+
+# %%
+claim(
+    aggregated["the best rule alone"]
+    < aggregated["max-plus"]
+    < aggregated["noisy-or of the best 5"],
+    "Breaking ties helps, and noisy-or helps more.",
+)
+claim(
+    abs(aggregated["noisy-or of the best 30"] - aggregated["noisy-or of the best 5"]) < 0.015,
+    "Going from 5 rules to 30 changes the MRR by less than 0.015.",
+)
+
+# %% [markdown]
+# On `world`, the extra evidence outweighs the echoes. Do not count on that elsewhere. Ott et al.
+# (2021) report a test MRR on WN18RR of 0.494 for the maximum, and only 0.454 for noisy-or of *all*
+# the rules.
+#
+# `aggregation` also takes a function. **Change `rules.noisy_or` to `noisy_or`** to rank with your
+# answer to exercise 10.9, and then try an idea of your own. Your function has the last word: its
+# ties are not broken by frequency, so expect a slightly different score.
+
+# %%
+print(mine(length=2, aggregation=rules.noisy_or))
+
+# %% [markdown]
+# You have now met the whole model. Here is how it scores a batch of queries. Its call to `best`
+# does the job of exercise 10.8, and `scores` starts as the frequency baseline, scaled down until it
+# only breaks ties.
+
+# %%
+show_source(rules.Rules.scorer)
+show_source(rules.confidence, rules.noisy_or, rules.max_plus, folded=True)
+
+# %% [markdown]
+# ## 10.8 Reasons that you can check
+#
+# `explain` lists the rules behind a score, each with one set of facts that makes its body true.
+# This is no story told after the event. It is the computation itself, and you can redo it.
+
+# %%
+germany = ("Germany", "currency", "Euro")
+reasons = run.explain(*germany)
+reasons
+
+# %%
+redone = rules.noisy_or(torch.tensor([reasons["confidence"].tolist()])).item()
+scored = run.score([germany])["score"].item()
+print(f"from the five confidences: {redone:.3f}   the model's score: {scored:.3f}")
+claim(abs(redone - scored) < 0.001, "The explanation gives back the score, up to the tie-breaker.")
+
+# %% [markdown]
+# A faithful explanation need not be a convincing one, and that is its value. Here are the reasons
+# for a wrong answer.
+
+# %%
+run.explain("Switzerland", "currency", "Euro")
+
+# %%
+swiss = run.predict("Switzerland", "currency", top=2)
+swiss
+
+# %%
+claim(
+    swiss["entity"].tolist() == ["Euro", "Swiss Franc"] and swiss["score"].iloc[0] > 0.8,
+    "The model gives the euro over 0.8, and puts it above the Swiss franc, a training fact.",
+)
+
+# %% [markdown]
+# You can see just what went wrong. Every reason says, in its own way, that Switzerland is in the
+# middle of Europe, and noisy-or counts them all. So a score is not a probability. And the best
+# reason *against*, that Switzerland already has a currency, cannot be said at all. These rules have
+# no "unless": a fact can only ever raise a score.
+#
+# Now question the model yourself. For each of these validation queries, the widget explains the
+# best answer that is not a training fact. Look for an answer that is right for a poor reason, and
+# for one that is "not in the graph" but that you believe.
+
+# %%
+asked = world.table("valid").drop_duplicates(["head", "relation"]).groupby("relation").head(3)
+questions = {f"({h}, {r}, ?)": (h, r) for h, r, _ in asked.sort_values("relation").to_numpy()}
+told = set(world.table("train").itertuples(index=False, name=None))
+
+
+def why(question: str) -> viz.Plot:
+    query = questions[question]
+    ranked = run.predict(*query, top=50)
+    answer = next(row for row in ranked.itertuples() if (*query, row.entity) not in told)
+    verdict = "a hidden fact" if answer.known else "not in the graph"
+    explanation = run.explain(*query, answer.entity)
+    return viz.draw_explanation(explanation, f"Score {answer.score:.2f}: {verdict}")
+
+
+viz.explore(
+    why, question=viz.choice("query", list(questions), list(questions)[len(questions) // 2])
+)
+
+# %% [markdown]
+# ### Exercise 10.11: Show your working
+#
+# implement · ★★☆ · 12 min · about 8 lines
+#
+# A matrix product says how many paths there are, but forgets where they went. List them: every
+# path from `head` to `tail` that follows the relations in `body`, under object identity. All the
+# steps go forwards, and no fact is listed twice. A path is the list of its entities, with both ends.
+# Return the paths in a sorted list, which is empty if there are none.
+
+
+# %%
+def proofs(
+    facts: list[tuple[str, str, str]], head: str, body: list[str], tail: str
+) -> list[list[str]]:
+    """facts by name -> paths, such as [["Germany", "Belgium", "Euro"], ...]"""
+    raise NotImplementedError
+
+
+check(proofs)
+
+# %% [markdown]
+# ## 10.9 Countries that it has never seen
+#
+# A closed path names no entity. So it should work on any graph that has the same relations, with no
+# more training. An embedding cannot do that, as it has no vectors for the new entities. Even
+# chapter 4's LAN needs a newcomer to have neighbours that it knows.
+#
+# `world-apart` is `world` in two parts, with no country in common. We mine on Africa, Asia and
+# Oceania. Then `on` hands the rules the known facts of Europe and the Americas, and we ask for the
+# hidden ones. For comparison, we also mine on that second part itself.
+
+# %%
+apart = kgtutor.load("world-apart")
+at_home = kgtutor.train("rules", apart)
+abroad = at_home.on(apart.test_graph)
+native = kgtutor.train("rules", apart.test_graph)
+
+carried = abroad.evaluate()
+travelled = {"mined on the other part": carried.mrr, "mined on this part": native.evaluate().mrr}
+viz.bars(travelled, "test MRR", "Europe and the Americas", baseline=carried.baseline.mrr)
+
+# %%
+stock = pd.DataFrame(
+    {
+        name: {"closed paths": len(each.model.paths), "with constants": len(each.model.constants)}
+        for name, each in {"mined": at_home, "still usable": abroad}.items()
+    }
+)
+stock
+
+# %%
+survive = stock["still usable"] / stock["mined"]
+claim(
+    survive["closed paths"] == 1 and survive["with constants"] < 0.2,
+    "Every closed path carries over, and fewer than a fifth of the rules with constants do.",
+)
+claim(
+    carried.mrr > max(2 * carried.baseline.mrr, travelled["mined on this part"] - 0.05),
+    "The carried rules more than double the baseline, and come within 0.05 of the local ones.",
+)
+
+# %% [markdown]
+# A rule with constants survives only if the new graph has both its constants, such as English and
+# the Latin script. The closed paths all survive. What they know is how the *relations* fit together,
+# and that changes little from one continent to another. Chapter 11 keeps this idea, and learns by
+# gradient what we have counted.
+#
+# ## 10.10 Rules against embeddings
+#
+# Back on `world`, we set the rules against chapter 7's ComplEx with DURA. Both have their default
+# settings.
+
+# %%
+embedded = kgtutor.train("complex-dura", world)
+contest = compare_runs({"rules": [run], "complex-dura": [embedded]})
+contest
+
+# %%
+claim(
+    abs(contest.loc["rules", "mrr"] - contest.loc["complex-dura", "mrr"]) < 0.03,
+    "The two test MRRs are within 0.03 of each other.",
+)
+
+# %% [markdown]
+# Counting has nearly matched a well-tuned embedding. Have the two learned the same things? An
+# average cannot say.
+#
+# ### Exercise 10.12: The better of two
+#
+# predict, then run · ★☆☆ · 3 min · about 1 line
+#
+# Two models each rank the answer first on half of the queries, and tenth on the rest. So each has
+# an MRR of 0.55. They succeed independently of each other. An **oracle**, who knows the answers,
+# picks the better of their two ranks for each query. What is its MRR?
+
+
+# %%
+def oracle_mrr() -> float:
+    raise NotImplementedError
+
+
+check(oracle_mrr)
+
+# %% [markdown]
+# We now go through the queries one by one. We use the validation queries, because what we learn
+# may change what we build. Any two models will disagree somewhere, so we need a control: the same
+# embedding model, trained again from another seed.
+
+# %%
+second_seed = kgtutor.train("complex-dura", world, seed=1)
+judged = {
+    "rules": on_valid,
+    "complex-dura": embedded.evaluate("valid"),
+    "its second seed": second_seed.evaluate("valid"),
+}
+ranks = pd.DataFrame({name: result.ranks["rank"] for name, result in judged.items()})
+rivals = ["rules", "its second seed"]
+figures.rank_against_rank(dict(ranks[rivals].items()), ranks["complex-dura"], "complex-dura")
+
+# %%
+earned = pd.DataFrame({name: result.ranks["reciprocal rank"] for name, result in judged.items()})
+ahead = earned[rivals].sub(earned["complex-dura"], axis=0)
+apart_by = ahead.abs().mean()
+claim(
+    apart_by["rules"] > 1.5 * apart_by["its second seed"],
+    "In reciprocal rank, the rules differ from the embedding over 1.5 times as much as a seed does.",
+)
+claim(
+    [(ahead["rules"] > 0).mean() > 0.2, (ahead["rules"] < 0).mean() > 0.2],
+    "Each of the two beats the other on more than a fifth of the queries.",
+)
+
+# %% [markdown]
+# Each cell counts queries. On the diagonal, the two models do about equally well. The rules stray
+# from it much more than the second seed does, and to both sides. Is there a pattern?
+
+# %%
+pair = ["rules", "complex-dura"]
+
+
+def side_by_side(group: str) -> pd.DataFrame:
+    table = pd.DataFrame({name: judged[name].by(group)["mrr"] for name in pair})
+    return table.assign(queries=on_valid.by(group)["queries"])
+
+
+by_relation, by_degree = side_by_side("relation"), side_by_side("degree")
+order = (by_relation["complex-dura"] - by_relation["rules"]).sort_values().index
+figures.gaps({"By relation": by_relation.loc[order], "By the answer's degree": by_degree})
+
+# %%
+lead = by_degree["rules"] - by_degree["complex-dura"]
+claim(lead.iloc[-1] > 0.08, "The rules lead by over 0.08 on the best-connected answers.")
+claim(lead.iloc[:2] < -0.015, "The embedding leads on answers with fewer than ten facts.")
+
+# %% [markdown]
+# Many relations have too few queries to judge, but the trend by degree is clear. **Rules win when
+# the answer is a hub,** such as English or the Latin script. **Embeddings win when it is rare.**
+#
+# One cause could explain both. We saw that a fact can only ever raise a score. A candidate
+# with many facts lies on many paths and sets off many rules, whether or not it is the answer. If
+# that is so, the rules' *wrong* answers should be better connected than the embedding's. For each
+# query, we take each model's best answer that is not in the graph.
+
+# %%
+blanks = [
+    (known, name, None) if side == "tail" else (None, name, known)
+    for known, name, side in on_valid.ranks[["entity", "relation", "side"]].to_numpy()
+]
+degree = pd.Series(world.degrees.numpy(), list(world.entities))
+models = {"rules": run, "complex-dura": embedded}
+wrong = pd.DataFrame(
+    {
+        name: each.predict_many(blanks, top=1, known="hide")["entity"].map(degree)
+        for name, each in models.items()
+    }
+)
+taste = pd.DataFrame({"under 10 facts": (wrong < 10).mean(), "100 or more": (wrong >= 100).mean()})
+viz.bars(taste.T, "share of the queries", "How well connected is the best wrong answer?", digits=2)
+
+# %%
+tilt = taste.loc["rules"] - taste.loc["complex-dura"]
+claim(
+    tilt["under 10 facts"] < -0.02 and tilt["100 or more"] > 0.015,
+    "The rules err towards rare entities less often than the embedding, and towards hubs more often.",
+)
+
+# %% [markdown]
+# So the rules do lean towards well-connected entities. That helps when the answer is one, and hurts
+# when it is not.
+#
+# The rules' win on `borders` has a simpler cause. Here are the best wrong answers to one query.
+
+# %%
+pd.DataFrame(
+    {
+        name: each.predict("Vietnam", "borders", top=4, known="hide")["entity"].tolist()
+        for name, each in models.items()
+    }
+).rename_axis(columns="(Vietnam, borders, ?)")
+
+# %%
+border = on_valid.ranks.query("relation == 'borders'")
+itself, truth = (
+    embedded.score([*zip(border["entity"], border["relation"], border[end], strict=True)])["score"]
+    for end in ("entity", "answer")
+)
+in_the_way = (itself > truth).to_numpy()
+excused = (1 / (ranks.loc[border.index, "complex-dura"] - in_the_way)).mean()
+print(f"The country itself outranks its true neighbour in {in_the_way.mean():.0%} of the queries.")
+print(f"Without that, the embedding's MRR on borders would be {excused:.3f}.")
+claim(
+    excused > by_relation.loc["borders", "rules"], "But for that habit, the embedding would lead."
+)
+
+# %% [markdown]
+# A country is very like its neighbours, so the embedding thinks that it borders itself. Object
+# identity forbids that answer. It is a real win but a shallow one, and section 7.9's
+# `irreflexive=True` gives an embedding the same knowledge.
+#
+# So the two models reach about the same score by different routes. How much does each know that
+# the other does not? Ask the oracle of exercise 10.12.
+
+# %%
+teams = {
+    "rules": ["rules"],
+    "complex-dura": ["complex-dura"],
+    "oracle: two seeds of complex-dura": ["complex-dura", "its second seed"],
+    "oracle: rules and complex-dura": pair,
+}
+oracles = {name: earned[team].max(axis=1).mean() for name, team in teams.items()}
+viz.bars(oracles, "validation MRR", "The better rank of two, for every query")
+
+# %%
+both = oracles["oracle: rules and complex-dura"]
+claim(
+    both > max(oracles[name] for name in pair) + 0.05
+    and both > oracles["oracle: two seeds of complex-dura"] + 0.02,
+    "The oracle gains over 0.05 on either model, and over 0.02 more than it gains from two seeds.",
+)
+
+# %% [markdown]
+# An oracle is not a model: it looks at the answer, and profits from pure luck, as the two seeds
+# show. But the rules offer it more than luck does, and their wins follow patterns. That suggests
+# that we need not choose between rules and embeddings. The two could be combined.
+
+# %% [markdown]
+# ## 10.11 At benchmark scale
+#
+# Here are published test MRRs on three large graphs. The rules are AnyBURL's, as reported by
+# PyClause, a library by its authors. SAFRAN is the system of Ott et al. (2021), which has its
+# own way to aggregate, and the last row is from section 7.9.
+#
+# | | FB15k-237 | WN18RR | YAGO3-10 |
+# |---|---|---|---|
+# | Rules, max-plus | 0.3318 | 0.4957 | 0.5675 |
+# | Rules, noisy-or of the best five | 0.3484 | 0.4975 | 0.5625 |
+# | Rules, SAFRAN | 0.389 | 0.502 | 0.564 |
+# | ComplEx + DURA | 0.371 | 0.491 | 0.584 |
+#
+# The story is the one that we found on `world`: neither family is far ahead. Nor does one way to
+# aggregate always win. Be careful with the third row, though. It uses other rule sets, on which the
+# plain maximum already scores 0.355 on FB15k-237, so not all of its lead is due to aggregation.
+#
+# Our own runs on two of these graphs take too long for a lesson, so we read them from records.
+
+# %%
+benchmarks = [load_record(f"rules-{name}") for name in ("fb15k-237", "wn18rr")]
+for each in benchmarks:
+    print(f"{each.recipe.name}: {each.recipe.settings}\n  {each.provenance}")
+beside_published(*benchmarks).round(3)
+
+# %% [markdown]
+# Note the `length` that each recipe can afford. The number of paths grows as the degree to the power of the
+# length. WN18RR is sparse, so long paths are few and cheap. FB15k-237 is dense and full of hubs,
+# and each further step costs far more.
+#
+# The published rules come from another miner, with more kinds of rule. So a gap between the two
+# columns compares two systems, and is not a failed or a bettered reproduction.
+#
+# ## 10.12 AnyBURL and this book
+#
+# | | AnyBURL and PyClause | This book |
+# |---|---|---|
+# | Search | AnyBURL samples paths for as long as you allow. | A fixed amount of work, so a seed gives the same rules on a slow machine |
+# | Counts | AnyBURL estimates them from samples. | Exact, until `effort` runs out |
+# | Rules with one constant, such as (X, currency, Euro) if X borders anything | Used, with a tenth of their confidence | Left out |
+# | Candidates | PyClause keeps about 100 for a query. | Every entity is ranked. |
+#
+# Both use object identity, default to five unseen failures, and break the last ties by frequency.
+#
+# ## 10.13 Try it on another graph
+#
+# Rules are a good first model for a new graph, since they need little tuning and you can read them.
+# Set `DATA` and run this section, which needs only the chapter's imports. A benchmark is downloaded
+# on first use, and a large one takes minutes. Chapter 9 shows how to prepare a file. With `"world"`
+# we reuse the embedding that we trained above.
+
+# %% tags=["parameters"]
+DATA = "world"  # or a benchmark, such as "kinship", or the path of your own file
+LENGTH = 2  # of the longest closed path
+
+# %%
+other = kgtutor.load(DATA)
+other
+
+# %%
+other_rules = kgtutor.train("rules", other, length=LENGTH)
+print(other_rules)
+other_rules.model.table(top=10).round(2)
+
+# %% [markdown]
+# Read the rules before you look at a score.
+#
+# - A closed path of one step with a confidence near 1 means that one relation repeats or mirrors
+#   another. Check that the split keeps such facts together (section 1.8).
+# - A confident rule that makes no sense often points to a fault in the data, such as two names for
+#   one thing.
+# - If few rules were found, the graph may be too sparse for short paths. Raise `LENGTH` by one, and
+#   see whether the validation MRR rises.
+#
+# Settle the settings on validation. Then look at the test facts once.
+
+# %%
+other_embedded = embedded if DATA == "world" else kgtutor.train("complex-dura", other)
+counting = kgtutor.train("frequency", other)
+comparison = compare_runs(
+    {"rules": [other_rules], "complex-dura": [other_embedded], "frequency": [counting]}
+)
+comparison
+
+# %%
+leads(comparison.against("rules"), "the rules")
+
+# %% [markdown]
+# An interval wholly to the right of the line is a model that beats the rules, and one wholly to the
+# left is a model that they beat. If it crosses the line, this test cannot tell. (Section 8.5
+# explains these intervals.) All this is one seed, and the embedding is untuned, so repeat it as
+# chapter 8 does before you rely on a gap.
+#
+# ## Summary
+#
+# - A closed path is a product of the relations' matrices. A rule with constants links two features.
+# - A rule's confidence is the share of its predictions that are facts. Count pairs, not paths.
+# - Object identity stops a rule from proving a fact with that same fact. Smoothing stops a lucky
+#   rule from outranking a proven one.
+# - Max-plus trusts the best rule. Noisy-or adds up the evidence, and counts echoes as evidence.
+# - The explanation is the computation. Closed paths also carry over to a graph of new entities.
+# - Rules and embeddings score about the same, but on different queries.
+#
+# <details><summary><b>A rule is right every time on the training graph. How many new facts does it find there?</b></summary>
+#
+# None. Each of its predictions is a training fact already. It becomes useful only when the graph
+# gains new facts for its body, or on another graph. The rules that complete a graph are the ones
+# that are right often, but not always.
+#
+# </details>
+#
+# <details><summary><b>An embedding with thousands of parameters learns its training facts by heart. Why do thousands of rules not?</b></summary>
+#
+# A rule may not use a fact to predict that same fact, so each training fact is a fair test of it.
+# What remains is the luck of choosing among many rules, which smoothing holds down. You saw the
+# result in section 10.8: the model did not even put Switzerland's known currency first.
+#
+# </details>
+#
+# <details><summary><b>Two neighbours of Germany use the euro, and one the franc. Which does the rule of section 10.1 prefer?</b></summary>
+#
+# Neither. It proposes both, with the same confidence, since a rule counts once. The matrix product
+# knew that the vote was two to one, and we threw that away. It takes other rules to break the tie.
+#
+# </details>
+#
+# <details><summary><b>Does smoothing change the order of the rules, or only their scale?</b></summary>
+#
+# The order too. It multiplies a confidence by predicted / (predicted + $u$), which differs from rule
+# to rule. As $u$ grows very large, the rules end up in order of `correct` alone, and a vague rule
+# that fires everywhere beats a sharp one.
+#
+# </details>
+#
+# ## Open problems
+#
+# - Noisy-or counts echoes, and max-plus ignores second opinions. Can you tell which rules are
+#   echoes from the pairs that they predict? `aggregation` sees only confidences; how far can a
+#   function of those alone get?
+# - A confidence counts every missing fact as a failure. Suppose that you counted a prediction for X
+#   only if X has some fact of that relation. Which relations would that help, and which would it
+#   flatter?
+# - Our rules cannot say "unless", and cannot count paths. What would it cost to mine rules that do?
+#
+# ## References
+#
+# - Meilicke, Chekol, Ruffinelli and Stuckenschmidt (2019). *Anytime bottom-up rule learning for
+#   knowledge graph completion*. IJCAI. The source of AnyBURL.
+# - [symbolic-kg/PyClause](https://github.com/symbolic-kg/PyClause). Our account of the kinds of
+#   rule and the defaults follows its documentation, and its figures are from its README.
+# - Ott, Meilicke and Samwald (2021). *SAFRAN: an interpretable, rule-based link prediction method
+#   outperforming embedding models*. AKBC. Its figures are from the documentation in
+#   [OpenBioLink/SAFRAN](https://github.com/OpenBioLink/SAFRAN).
+#
+# To read an exercise's solution, put its name between the quotes.
+
+# %%
+name = ""
+if name:
+    solution(name)
+
+# %%
+progress()
