@@ -295,7 +295,8 @@ figures.routes()
 # %% [markdown]
 # Chapters 1 to 3 lay the foundations. Chapters 4 to 7 each teach one paper, and you can take them
 # in any order. Chapter 7 does not need chapter 3. Chapters 8 and 9 mean more after the papers, but
-# need only chapter 1.
+# need only chapter 1. Chapters 10 and 11 reason along paths, with no vector for any entity. Chapter
+# 10 needs only chapter 1, and chapter 11 needs chapters 1 to 3.
 #
 # | If you want to... | read |
 # |---|---|
@@ -303,6 +304,8 @@ figures.routes()
 # | get the strongest simple model | 1, 2 and 7 |
 # | understand graph neural networks on knowledge graphs | 1 to 3, then 5 and 6 |
 # | handle entities that appear after training | 1 to 3, then 4 |
+# | get answers that come with reasons | 1 and 10 |
+# | answer on a graph that training never saw | 1 to 3, then 10 and 11 |
 # | review papers with a sharper eye | 1, 6 (from section 6.8) and 8 |
 # | complete a graph of your own | 1 and 9 |
 #
