@@ -360,6 +360,8 @@ def test_a_run_reads_as_load_does(world):
         assert run.score(source).equals(run.score(rows))
     assert run.score([["Peru", "Chile", "borders"]], columns="1,3,2").equals(run.score(rows))
     assert len(run.score(FILES / "some_labels.csv")) == 4
+    with pytest.raises(TypeError, match="'k'"):
+        run.predict("Peru", "borders", k=3)
     asked = run.predict_many(world.ids(rows)[:, :2])
     assert asked.equals(run.predict_many([["borders", "Peru", "?"]], columns="2,1,3"))
 
@@ -375,9 +377,10 @@ def test_a_tensor_never_means_two_things():
         assert sorted(graph.facts.tolist()) == ids.tolist()
         assert rows_of(read_facts(ids, graph=graph).astype(int)) == ids.tolist()
     from_one = kgtutor.load(ids + 1)
-    assert rows_of(read_facts(ids + 1, graph=from_one).astype(int)) == (ids + 1).tolist()
-    with pytest.raises(KgtutorError, match="differ from its ids"):
-        read_facts(from_one.train, graph=from_one)
+    for tensor in (ids + 1, from_one.train):
+        with pytest.raises(KgtutorError, match=r"pass tensor.tolist\(\) for names"):
+            read_facts(tensor, graph=from_one)
+    assert rows_of(read_facts((ids + 1).tolist(), graph=from_one).astype(int)) == (ids + 1).tolist()
 
 
 @pytest.mark.parametrize("keys", [["test"], ["train", "tset"], ["train", "training"]])

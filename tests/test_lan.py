@@ -108,7 +108,7 @@ def test_a_new_entity_with_a_known_ones_facts_gets_its_answers(loaded, small):
 @pytest.mark.parametrize(
     ("name", "facts", "message"),
     [
-        ("x", [], "No usable neighbour"),
+        ("x", [], "holds no triples"),
         ("x", [("x", "r0", "x"), ("e01", "r0", "e02")], "No usable neighbour"),
         ("x", [("x", "likes", "e01")], "no relation named 'likes'"),
         ("x", [("x", "r0", "e1")], "did you mean"),

@@ -71,7 +71,6 @@ def test_every_row_left_out_is_counted():
         "duplicates": 1,
     }
     assert "ignored 'Checked by'" in report(graph) and "'São' looks wrong" in report(graph)
-    assert "stray spaces" in report(kgtutor.load(FILES / "typed.csv"))
 
 
 ORDINARY = {
@@ -80,6 +79,7 @@ ORDINARY = {
     "spaces": lines("{h}  {r} {t}"),
     "spaces and a comment": "# a list of some people\n" + lines("{h} {r} {t}"),
     "Chinese commas": lines("{h}，{r}，{t}"),
+    "stray NULs": lines("\0{h},{r},{t}") + lines() * 99,
     "old Mac line ends": lines().replace("\n", "\r"),
     "Markdown": "| head | relation | tail |\n|---|---|---|\n" + lines("| {h} | {r} | {t} |"),
     "initials": "s,p,o\n" + lines(),
@@ -134,24 +134,12 @@ def test_a_few_chinese_names_among_english_ones(load, encoding):
     assert facts(load(lines(rows=rows).encode(encoding))) == set(rows)
 
 
-@pytest.mark.parametrize("english", [0, 50, 12000])
-@pytest.mark.parametrize(
-    ("name", "encoding"),
-    [
-        ("北京", "gb18030"),
-        ("王", "gb18030"),
-        ("東京", "cp932"),
-        ("山田", "cp932"),
-        ("Москва", "cp1251"),
-    ],
-)
-def test_one_foreign_name_among_english_ones_is_right_or_refused(load, name, encoding, english):
-    rows = [(f"Thing {i}", "next to", f"Thing {i + 1}") for i in range(english)]
-    rows.append(("Thing 0", "next to", name))
-    try:
-        assert facts(load(lines(rows=rows).encode(encoding))) == set(rows)
-    except KgtutorError as error:
-        assert f"encoding={encoding!r} for {name!r}" in str(error)
+def test_one_foreign_name_among_english_ones_is_shown_as_it_was_decoded(load):
+    rows = [*ROWS * 50, ("Ann", "knows", "北京")]
+    graph = load(content := lines(rows=rows).encode("gbk"))
+    (name,) = (name for name in graph.entities if not name.isascii())
+    assert f"if {name!r} looks wrong" in report(graph)
+    assert facts(load(content, encoding="gbk")) == set(rows)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +161,7 @@ def test_the_encoding_can_be_given(load):
     assert facts(load(content, encoding="cp1250")) == {("Łódź", "in", "Polska")}
     with pytest.raises(KgtutorError, match="not valid utf-8; give its encoding"):
         load(content, encoding="utf-8")
-    with pytest.raises(KgtutorError, match="no encoding named"):
+    with pytest.raises(KgtutorError, match="not valid klingon"):
         load(content, encoding="klingon")
 
 
@@ -251,7 +239,7 @@ def test_a_fact_spelt_like_a_header(load):
 
 
 def test_doubts_are_reported(load):
-    assert "(a, b, c) shares no name" in report(load("a,b,c\nd,e,f\n"))
+    assert "first row shares no name" in report(load("a,b,c\nd,e,f\n"))
     assert "'ANN' and 'Ann'" in report(load(lines() + "ANN,knows,Cy\n"))
     assert "'knows' and 'knows.'" in report(load(lines() + "Ann,knows.,Cy\n"))
     assert "differ only" not in report(load("C,r,C++\nC#,r,1\n-1,r,C\n"))

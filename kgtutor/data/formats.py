@@ -2,11 +2,11 @@
 
 import json
 import re
-from io import BytesIO
+from io import BytesIO, TextIOWrapper
 from os import PathLike
 from pathlib import Path
-from textwrap import shorten
 from typing import Any
+from unittest.mock import patch
 from zipfile import ZipFile
 
 import pandas as pd
@@ -16,14 +16,8 @@ from pandas.io.common import get_handle
 from kgtutor.data.grid import SAMPLE, Grid, grid_of, read_delimited, read_json
 from kgtutor.errors import KgtutorError, unknown
 
-UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-LEGACY = ["gb18030", "cp932", "cp1251", "cp1252"]
-# chardet judges by the whole text, so English drowns a few foreign names. Where it is unsure, we
-# refuse words that the alphabet's languages do not have: "Josй" for José, or "±±¾©" for 北京.
-DOUBTFUL = {
-    "cp1251": "[A-z][А-я]|[А-я][A-z]|[ЃЌЏђќ]",
-    "cp1252": r"[^\0-~]{3}|(?<![A-z])[^\0-~]{2}(?![A-z])|[ƒ†‡ˆ‰]|[A-z]“",
-}
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+ENCODINGS += ["gb18030", "cp932", "cp1251", "cp1252"]
 # Each format's limit in megabytes, once unpacked.
 MEGABYTES = {"delimited text": 500, "Excel": 400, "JSON": 300, "Parquet": 200}
 MEGABYTES |= {"Turtle": 100, "RDF/XML": 50, "GraphML": 50, "JSON-LD": 50}
@@ -48,7 +42,6 @@ def read_grid(source: Any, encoding: str | None = None, sheet: str | None = None
         raise KgtutorError("it is a folder, not a file." if path.is_dir() else "no such file.")
     endings = {kind: rf"(?i)\.({ends})(\.(tar|gz|bz2|xz|zip))*$" for kind, ends in SUFFIXES.items()}
     kind = next((each for each in endings if re.search(endings[each], path.name)), "delimited text")
-    require_readable(kind, path.stat().st_size)
     try:
         with get_handle(path, "rb", compression="infer", is_text=False) as opened:
             content = opened.handle.read(MEGABYTES[kind] * 10**6 + 1)
@@ -65,7 +58,7 @@ def read_grid(source: Any, encoding: str | None = None, sheet: str | None = None
     except (KgtutorError, PermissionError, MemoryError):
         raise
     except Exception as error:  # the libraries share no class for a damaged file
-        raise KgtutorError(f"it is not valid {kind} ({shorten(str(error), 200)}).") from error
+        raise KgtutorError(f"it is not valid {kind} ({str(error)[:200]}).") from error
     grid.notes[:0] = notes
     return grid
 
@@ -84,25 +77,16 @@ def decode(content: bytes, encoding: str | None) -> tuple[str, list[str]]:
     """The text, and a note on any guess."""
     import chardet
 
-    among: Any = {"include_encodings": UNICODE + LEGACY, "compat_names": False}
-    guess: Any = encoding or chardet.detect(content, max_bytes=len(content) + 1, **among)
-    if not (name := encoding or guess["encoding"]):
+    among: Any = {"include_encodings": ENCODINGS, "compat_names": False}
+    if not (name := encoding or chardet.detect(content, max_bytes=2**31, **among)["encoding"]):
         raise KgtutorError("it does not look like text; save it as CSV or .xlsx.")
     try:
-        text, notes = content.decode(name), []
-    except LookupError:
-        raise unknown("encoding", name, UNICODE + LEGACY) from None
-    except UnicodeError:
+        text = TextIOWrapper(BytesIO(content), name).read().replace("\ufeff", "")
+    except (LookupError, UnicodeError):
         raise KgtutorError(f"it is not valid {name}; give its encoding, or use UTF-8.") from None
-    if not encoding and name in LEGACY and (word := re.search(r"\w{0,9}[^\0-~]+\w{0,9}", text)):
-        notes = [f"Decoded as {name}; if {word[0]!r} looks wrong, give the file's encoding."]
-        unsure = name in DOUBTFUL and guess["confidence"] < chardet.MINIMUM_THRESHOLD
-        if unsure and (word := re.search(rf"\w{{0,9}}({DOUBTFUL[name]})[^\0-@]{{0,9}}", text)):
-            raw = word[0].encode(name)
-            ways = [f"encoding={each!r} for {raw.decode(each, 'replace')!r}" for each in LEGACY]
-            raise KgtutorError(f"its encoding is uncertain; give {', or '.join(ways)}.")
-    text = text.replace("\ufeff", "").replace("\0", "")
-    return text.replace("\r\n", "\n").replace("\r", "\n"), notes
+    if not encoding and "utf" not in name and (word := re.search(r"\w{,9}[^\0-~]+\w{,9}", text)):
+        return text, [f"Decoded as {name}; if {word[0]!r} looks wrong, give the file's encoding."]
+    return text, []
 
 
 def read_excel(content: bytes, sheet: str | None) -> Grid:
@@ -114,9 +98,7 @@ def read_excel(content: bytes, sheet: str | None) -> Grid:
         raise KgtutorError(f"it has several sheets; choose one with {choices}.")
     if (sheet := sheet or tables[0]) not in sheets:
         raise unknown("sheet", sheet, sheets)
-    grid = grid_of(sheets[sheet])
-    grid.notes += [f"Read the sheet {sheet!r}."] * (len(sheets) > 1)
-    return grid
+    return grid_of(sheets[sheet])
 
 
 def read_parquet(content: bytes) -> Grid:
@@ -137,11 +119,8 @@ def read_rdf(text: str, kind: str) -> Grid:
     if kind == "JSON-LD":
         json.loads(text, object_hook=require_local)
     syntax = kind.lower().removeprefix("rdf/")
-    normalize, rdflib.NORMALIZE_LITERALS = rdflib.NORMALIZE_LITERALS, False  # "007" is not "7"
-    try:
+    with patch("rdflib.NORMALIZE_LITERALS", False):  # "007" is not "7"
         store = rdflib.Graph().parse(data=text, format=syntax, publicID="file:///").store
-    finally:
-        rdflib.NORMALIZE_LITERALS = normalize
     triples = [triple for triple, _ in store.triples((None, None, None))]  # named graphs too
     # A blank node has no name that lasts from one reading to the next.
     named = sorted([*map(str, each)] for each in triples if rdflib.BNode not in map(type, each))

@@ -34,30 +34,25 @@ class Grid:
 
     def __post_init__(self) -> None:
         """Tidy each distinct cell once. Categorical columns keep millions of rows quick."""
-        columns, changed = {}, np.zeros(len(self.cells), dtype=bool)
+        columns = {}
         for place, column in self.cells.items():
             codes, cells = pd.factorize(column.to_numpy())
             tidied = np.array([tidy(cell) for cell in cells], dtype=object)
-            changed |= (tidied != cells)[codes]
             if self.separator:
                 tidied[["\n" in c and bool(SWALLOWED_ROW.search(c)) for c in cells]] = NO_NAME
             merged, names = pd.factorize(tidied)
             columns[place] = pd.Categorical.from_codes(merged[codes], pd.Index(names, dtype=object))
         self.cells = pd.DataFrame(columns, index=self.cells.index)
-        if count := changed.sum():
-            self.notes.append(f"Rows whose stray spaces or split accents were tidied: {count:,}.")
 
 
 def tidy(name: str) -> str:
     """A name without stray spaces, and with each accent stored in one way."""
-    if not name.isascii():
-        name = unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\u200b", "")
-    return name.strip()
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\u200b", "").strip()
 
 
 def read_delimited(text: str) -> Grid:
     csv.field_size_limit(2**31 - 1)
-    separator = separator_of(text)
+    separator = separator_of(text := text.replace("\0", ""))  # pandas would end a name there
     style: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
     unpadded = text if separator == " " else re.sub('" +', '"', text)
     lines = TextIOWrapper(BytesIO(unpadded.encode()), "utf-8")

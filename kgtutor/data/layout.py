@@ -1,8 +1,4 @@
-"""Which columns of a grid are the head, the relation, the tail and the truth label.
-
-A grid is read if its header says so, or if it has the plain shape of triples. Otherwise reading
-stops, and the error gives the `columns=` for each thing that the grid could be.
-"""
+"""Which columns are which: as the header says, or by the plain shape of triples, or else ask."""
 
 import csv
 import re
@@ -10,7 +6,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import product
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,8 +14,8 @@ from kgtutor.data.graph import COLUMNS
 from kgtutor.data.grid import COMMENT, SAMPLE, Grid
 from kgtutor.errors import KgtutorError
 
-Columns: TypeAlias = str | Sequence[str | int] | None
-Roles: TypeAlias = dict[str, int]  # "head", "relation", "tail", "label" or "weight" -> a column
+Columns = str | Sequence[str | int] | None
+Roles = dict[str, int]  # "head", "relation", "tail", "label" or "weight" -> a column
 
 HEADINGS = {  # plainest first: beside "subject", a "source" says where the fact came from
     "head": [
@@ -56,7 +51,6 @@ WEIGHTS = ["weight", "confidence", "score", "probability", "权重"]
 NO_LABELS = r"|id|index|key|directed|.*:(float|double)"
 ROLE_WORDS = {word: role for word, (role, _) in MEANINGS.items()}
 ROLE_WORDS |= dict.fromkeys(LABELS, "label") | dict.fromkeys(WEIGHTS, "weight")
-RULE = ":?-{3,}:?"  # under the header of a Markdown table
 SKIP = ("skip", "-", "_", "")
 TRUE = r"\+?1([.,]0+)?(e\+?0+)?|true|t|yes|y|positive|是"
 FALSE = r"(-?0|[-−]1)([.,]0+)?(e\+?0+)?|false|f|no|n|negative|否"
@@ -106,12 +100,9 @@ def option(headings: Sequence[str], roles: Roles, *more: str) -> str:
 
 
 def how_to_name(headings: Sequence[str], ways: list[Roles]) -> str:
-    options = " or ".join(option(headings, way) for way in ways)
+    triples = " or ".join(option(headings, way) for way in ways)
     entity = option(headings, {"head": min(ways[0].values())})
-    return (
-        f"name the head, relation and tail, as in {options}; or, if each column is a relation, "
-        f"name the entity's, as in {entity}."
-    )
+    return f"name the head, relation and tail, as in {triples}; or {entity} if a row is an entity."
 
 
 class Layout:
@@ -126,7 +117,8 @@ class Layout:
 
         cells, filled = grid.cells, (grid.cells != "").sum(axis=1)
         remark = cells[0].map(lambda cell: cell + grid.separator).str.match(COMMENT).astype(bool)
-        remark = (remark | cells.get(1, cells[0]).str.fullmatch(RULE)) & bool(grid.separator)
+        rule = cells.get(1, cells[0]).str.fullmatch(":?-{3,}:?")  # as in a Markdown table
+        remark = (remark | rule) & bool(grid.separator)
         full = cells[(filled >= self.fewest) & (~remark | (grid.separator != " "))].head(SAMPLE)
         self.header = header = 0 if 0 in cells.index else self.find_header(full, remark, known)
         self.headings = [""] * cells.shape[1] if header is None else list(cells.loc[header])
@@ -153,34 +145,37 @@ class Layout:
         return first or None if len(self.words) == 1 else None
 
     def rows(self, check: bool, labels: bool) -> pd.DataFrame:
-        """A column for each role. `check` refuses a table without the plain shape of triples."""
+        """The head, relation, tail and truth of each row. `check` requires the plain shape."""
         self.require_even_rows()
         roles = self.chosen_roles() if self.words else self.named_roles()
         if len(self.words) == 1:
             return self.melted(roles["head"])
         if check and len(self.body) and not roles_in(self.headings):
             self.require_plain_shape(roles)
-        if not labels:
-            roles = {role: roles[role] for role in COLUMNS if role in roles}
-        elif len(roles) == 3 and not (len(self.words) > 3 and self.words[-1] in SKIP):
+        triple = {role: roles[role] for role in COLUMNS if role in roles}
+        if labels and len(roles) == 3 and not (len(self.words) > 3 and self.words[-1] in SKIP):
             roles |= self.find_label(roles)
         note = ", ".join(f"{self.called(column)} as {role}" for role, column in roles.items())
-        note = f"No header; read {note}" if self.header is None else f"Read {note}"
         ignored = ", ".join(self.called(i) for i in self.used if i not in roles.values())
-        self.grid.notes.append(f"{note}; ignored {ignored}." if ignored else f"{note}.")
+        self.grid.notes.append(f"Read {note}; ignored {ignored}." if ignored else f"Read {note}.")
         # Above the header stand titles, or facts if the file was sorted with its header in it.
         relations = set(self.body[roles["relation"]].unique()) - {""}
         facts = self.above[self.above[roles["relation"]].isin(relations)]
         self.grid.dropped["titles and comments"] -= len(facts)
         rows = pd.concat([facts, self.body])[list(roles.values())].set_axis(list(roles), axis=1)
-        for role, allowed in (("label", TRUTH), ("weight", NUMBER)):
-            if role in rows and len(odd := rows[role][~matching(rows[role], f"|{allowed}")]):
-                without = option(self.headings, {each: roles[each] for each in COLUMNS}, "skip")
-                raise KgtutorError(
-                    f"the {role} {odd.iloc[0]!r} in row {odd.index[0]} is neither true (1) nor "
-                    f"false (0, -1); correct it, or take every row as a fact with {without}."
-                )
-        return rows
+        truth = self.truth(rows.iloc[:, 3], triple) if labels and len(roles) == 4 else True
+        return rows.reindex(columns=COLUMNS, fill_value="").assign(true=truth)
+
+    def truth(self, cells: pd.Series, triple: Roles) -> pd.Series:
+        """By a label, or a weight above 0. An empty cell is neither true nor false."""
+        is_label = cells.name == "label"
+        if len(odd := cells[~matching(cells, f"|{TRUTH if is_label else NUMBER}")]):
+            raise KgtutorError(
+                f"the {cells.name} {odd.iloc[0]!r} in row {odd.index[0]} is not true or false; "
+                f"correct it, or take every row with {option(self.headings, triple, 'skip')}."
+            )
+        true = matching(cells, TRUE if is_label else r"\+?[0.,]*[1-9].*")
+        return pd.Series(true, cells.index, "boolean").mask(cells == "")
 
     def called(self, column: int) -> str:
         return repr(self.headings[column]) if self.headings[column] else f"column {column + 1}"
@@ -254,7 +249,7 @@ class Layout:
         self.grid.notes.append(f"Read {self.called(entity)} as head, and the rest as relations.")
         rows = self.body[self.used].astype(object).melt([entity], ignore_index=False)
         rows = rows.set_axis(COLUMNS, axis=1).query("tail != ''")
-        return rows.assign(relation=rows["relation"].map(self.headings.__getitem__))
+        return rows.assign(relation=rows["relation"].map(self.headings.__getitem__), true=True)
 
     def likeliest(self) -> Roles:
         """The roles by shape: relations are few, and it is heads and tails that share names."""
@@ -282,14 +277,13 @@ class Layout:
         words = roles_in(row)
         names = [row[i] for i in rest if len(words) < 2 or i not in words.get("relation", ())]
         if self.header is None and len(rest) and not rest.isin(names).any(axis=None):
-            doubt = f"first row ({', '.join(row[i] for i in rest)}) shares no name with the rest"
             repeats = any(self.body[i].duplicated().any() for i in self.used)
             if self.by_number and (repeats or len(words) > 1 or len(self.used) > 3):
                 raise KgtutorError(
-                    f"its {doubt}. If it is a fact, give {option(self.headings, likeliest)}. "
-                    f"If it is a header, {how_to_name(row, [likeliest])}"
+                    "its first row shares no name with the rest. If it is a fact, give "
+                    f"{option(self.headings, likeliest)}. If not, {how_to_name(row, [likeliest])}"
                 )
-            self.grid.notes.append(f"The {doubt}, and was read as a fact.")
+            self.grid.notes.append("The first row shares no name with the rest; it was kept.")
         if likeliest != roles:
             raise KgtutorError(
                 f"its columns seem to be in another order; give {option(self.headings, likeliest)} "
@@ -302,27 +296,23 @@ class Layout:
         spare = {i: cells for i, cells in spare.items() if len(cells)}
         named = [i for i in spare if bare(self.headings[i]) in LABELS]
         likely = named or [i for i in spare if self.may_be_label(i, spare[i], len(spare) == 1)]
-        if not likely:
-            return {}
-        column, cells = likely[0], spare[likely[0]]
-        is_truth = matching(cells, TRUTH).all()
-        if len(likely) == 1 and (named or (is_truth and self.header is None)):
-            return {"label": column}
-        role = "weight" if not is_truth and matching(cells, NUMBER).all() else "label"
-        raise KgtutorError(
-            f"{self.called(column)} may say which rows are false; if it does, give "
-            f"{option(self.headings, roles | {role: column})}, and if not, "
-            f"{option(self.headings, roles, 'skip')}."
-        )
+        for column in likely:
+            is_truth = matching(spare[column], TRUTH).all()
+            if len(likely) == 1 and (named or (is_truth and self.header is None)):
+                return {"label": column}
+            role = "weight" if not is_truth and self.is_numeric(column) else "label"
+            raise KgtutorError(
+                f"{self.called(column)} may say which rows are false; if it does, give "
+                f"{option(self.headings, roles | {role: column})}, and if not, "
+                f"{option(self.headings, roles, 'skip')}."
+            )
+        return {}
 
     def may_be_label(self, column: int, cells: pd.Series, is_alone: bool) -> bool:
         heading, true, false = self.headings[column], matching(cells, TRUE), matching(cells, FALSE)
         mostly = (true | false).mean() > 0.5
-        if bare(heading) in WEIGHTS:
-            return false.any()
-        if self.header is not None:
-            is_truth = (true | false).all() or (mostly and true.any())
-            return is_truth and false.any() and not re.fullmatch(NO_LABELS, heading.lower())
-        if (column == 0 or not is_alone) and matching(cells, r"-?\d+").all():  # ids and times
-            return mostly and false.any() and (is_alone or true.any())
-        return false.any() or (mostly and not true.all())
+        if self.header is not None and bare(heading) not in WEIGHTS:
+            return mostly and any(false) and not re.fullmatch(NO_LABELS, heading.lower())
+        if not heading and (column == 0 or not is_alone) and matching(cells, r"-?\d+").all():
+            return mostly and any(false) and (is_alone or any(true))  # not ids or times
+        return any(false) or (mostly and not all(true) and not heading)

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +18,8 @@ from kgtutor.data.reading import Reading, holds_ids, naming, read_triples
 from kgtutor.data.splits import distinct, shares_a_pair, split, triple_keys
 from kgtutor.errors import KgtutorError
 
-SPLIT_WORDS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
+SPLIT_WORDS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLIT_WORDS |= dict.fromkeys(["valid", "validation", "val", "dev"], "valid")
 TOOLS = {  # how a split's file ends: its columns, the files of names, and a line of these
     "2id.txt": ("head,tail,relation", "{}2id.txt", r"(?P<name>.+)[\t ](?P<id>\d+)"),  # OpenKE
     ".del": ("head,relation,tail", "{}_ids.del", r"(?P<id>\d+)\t(?P<name>.+)"),  # LibKGE
@@ -31,7 +27,7 @@ TOOLS = {  # how a split's file ends: its columns, the files of names, and a lin
 
 
 def load_table(source: Any, **options: Any) -> KnowledgeGraph:
-    name = Path(source).name if isinstance(source, str | PathLike) else "graph"
+    name = source.name if isinstance(source, Path) else "graph"
     return split(assemble(name, {"train": source}, options, holds_ids(source)))
 
 
@@ -68,14 +64,12 @@ def listed(numbers: Names, path: Path, line: str, options: dict[str, Any]) -> Na
 
 def split_files(folder: Path, ending: str) -> dict[str, Path]:
     """Files such as train.txt, Dev.csv or films_test.tsv."""
-    paths = sorted(p for p in folder.iterdir() if p.is_file() and p.name[0] not in ".~")
+    paths = sorted(path for path in folder.glob(f"[!.~]*{ending}") if path.is_file())
+    words = {path: re.findall("[a-z]+", path.name.lower()) for path in paths}
     files = {}
     for part in ("train", "valid", "test"):
-        exact = [path for path in paths if SPLIT_WORDS.get(path.stem.lower()) == part]
-        near = [
-            p for p in paths if part in map(SPLIT_WORDS.get, re.split("[^a-z]", p.stem.lower()))
-        ]
-        found = [path for path in paths if path.name == part + ending] if ending else exact or near
+        near = [path for path in paths if part in map(SPLIT_WORDS.get, words[path])]
+        found = [p for p in near if re.split(r"\.|2id", p.name.lower())[0] in SPLIT_WORDS] or near
         if len(found) > 1:
             names = ", ".join(path.name for path in found)
             raise KgtutorError(f"{folder} has several {part} files ({names}); keep one there.")
@@ -121,10 +115,7 @@ def assemble(name: str, sources: dict[str, Any], options: Any, numbered: bool) -
     dropped["labelled false"] = int((~rows["true"]).sum())
     dropped["labelled true, but false in another row"] = int(rows["true"].sum()) - len(facts)
     splits |= {f"{part}_false": ids(rows[~rows["true"]], part) for part in list(readings)[1:]}
-    notes = []
-    for note in dict.fromkeys(note for each in readings.values() for note in each.notes):
-        parts = ", ".join(part for part, each in readings.items() if note in each.notes)
-        notes.append(f"{parts}: {note}" if len(readings) > 1 else note)
+    notes = list(dict.fromkeys(note for each in readings.values() for note in each.notes))
     notes += lookalikes(entities, "Entities") + lookalikes(relations, "Relations")
     graph = KnowledgeGraph(name, with_short_names(entities), with_short_names(relations), **splits)
     return graph.replace(dropped=dict(+dropped), notes=tuple(notes))
@@ -153,7 +144,7 @@ def lookalikes(names: list[str], kind: str) -> list[str]:
     return [f"{note}{'; '.join(pairs[:3])}{more}."] * bool(pairs)
 
 
-def without_overlap(graph: KnowledgeGraph) -> KnowledgeGraph:
+def audited(graph: KnowledgeGraph) -> KnowledgeGraph:
     """A fact stays in the first split that has it, so that no score is earned by memory."""
     dropped, earlier, splits = Counter(graph.dropped), graph.train, {}
     for part, sources in (("valid", "train"), ("test", "train or valid")):
@@ -161,11 +152,7 @@ def without_overlap(graph: KnowledgeGraph) -> KnowledgeGraph:
         again = torch.isin(*(triple_keys(each, graph.num_entities) for each in (triples, earlier)))
         dropped[f"{part} triples that overlap with {sources}"] = int(again.sum())
         splits[part], earlier = triples[~again], torch.cat([earlier, triples])
-    return graph.replace(**splits, dropped=dict(+dropped))
-
-
-def audited(graph: KnowledgeGraph) -> KnowledgeGraph:
-    graph = without_overlap(graph)
+    graph = graph.replace(**splits, dropped=dict(+dropped))
     held_out = torch.cat([graph.valid, graph.test])
     mirrored = int(shares_a_pair(graph.train, held_out, graph.num_entities).sum())
     untrained = int((graph.degrees[held_out[:, ::2]] == 0).any(1).sum())
@@ -182,6 +169,4 @@ def audited(graph: KnowledgeGraph) -> KnowledgeGraph:
         )
     if not len(graph.valid):
         notes.append("With no validation triples, training keeps its last epoch.")
-    if not len(graph.test):
-        notes.append("No test triples are left to evaluate on.")
     return graph.replace(notes=(*graph.notes, *notes))

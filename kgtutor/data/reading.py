@@ -4,25 +4,21 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-import torch
 
 from kgtutor.data.formats import read_grid
 from kgtutor.data.graph import COLUMNS, KnowledgeGraph
 from kgtutor.data.grid import NO_NAME
-from kgtutor.data.layout import TRUE, Columns, Layout, matching
+from kgtutor.data.layout import Columns, Layout
 from kgtutor.errors import KgtutorError
 
 Query = tuple[str | None, str, str | None]
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     rows: pd.DataFrame  # head, relation, tail, true; in the source's order, duplicates included
     dropped: Counter[str]
     notes: list[str]
@@ -57,10 +53,7 @@ def read_triples(
     labels: bool = True,
     queries: bool = False,
 ) -> Reading:
-    """Read a file, a table or a list. Without `labels`, every row counts as true.
-
-    Rows about a known `graph` need no check of their order: if it is wrong, no name is found.
-    """
+    """Without `labels`, every row is true. A `graph`'s names make a check of order needless."""
     with naming(source):
         grid = read_grid(with_names(source, graph), encoding, sheet)
         if not (grid.cells != "").any(axis=None):
@@ -72,47 +65,34 @@ def read_triples(
             start = grid.cells.head(4).astype(object).replace(NO_NAME, "...")
             shown = start.to_string(header=False, index=False, max_colwidth=24, max_cols=16)
             raise KgtutorError(f"{error} Its first rows are:\n{shown}") from None
-        if (broken := (rows == NO_NAME).any(axis=1)).any():
+        if (broken := (rows[COLUMNS] == NO_NAME).any(axis=1)).any():
             problem = "an unclosed quotation mark" if grid.separator else "a list or an object"
             raise KgtutorError(f"row {broken.idxmax()} has {problem} in place of a name.")
-        complete = (rows != "").all(axis=1) | queries
+        complete = ((rows[COLUMNS] != "").all(axis=1) | queries) & rows["true"].notna()
         grid.dropped["incomplete rows"] += int((~complete).sum())
-        if not len(rows := rows[complete]):
+        if not complete.any():
             raise KgtutorError("it holds no row with a head, a relation and a tail.")
-        rows = rows.reindex(columns=COLUMNS, fill_value="").assign(true=truth_of(rows))
-    return Reading(rows, +grid.dropped, grid.notes)
-
-
-def truth_of(rows: pd.DataFrame) -> Any:
-    if "weight" in rows:
-        return rows["weight"].str.replace(",", ".").astype(float) > 0
-    return matching(rows["label"], TRUE) if "label" in rows else True
+    return Reading(rows[complete].astype({"true": bool}), +grid.dropped, grid.notes)
 
 
 def holds_ids(source: Any) -> bool:
-    return isinstance(source, torch.Tensor | np.ndarray) and "int" in str(source.dtype)
+    return "int" in str(getattr(source, "dtype", ""))
 
 
 def with_names(source: Any, graph: KnowledgeGraph | None) -> Any:
-    """A tensor about a graph holds its ids, unless the graph's own names are numbers."""
+    """A tensor about a graph holds its ids, which must not be mistaken for names like "7"."""
     if graph is None or not holds_ids(source) or source.ndim != 2:
         return source
-    given = pd.DataFrame(source.tolist())
-    kinds = [graph.entities, graph.relations, graph.entities][: given.shape[1]]
-    numbers = [names.keys or names for names in kinds]
-    are_ids = all(given[i].between(0, len(names) - 1).all() for i, names in enumerate(kinds))
-    if all(key.isdecimal() for keys in numbers for key in keys):
-        if not are_ids:
-            return source
-        if any(keys[n] != str(n) for i, keys in enumerate(numbers) for n in given[i].unique()):
+    given, kinds = pd.DataFrame(source.tolist()), [graph.entities, graph.relations, graph.entities]
+    for place, names in zip(given, kinds, strict=False):
+        if not given[place].between(0, len(names) - 1).all() or any(
+            names.ids.get(str(number), number) != number for number in given[place].unique()
+        ):
             raise KgtutorError(
-                f"the numbers that name things in {graph.name} differ from its ids; "
-                "pass tensor.tolist() for those numbers, or run.graph.table(tensor) for ids."
+                f"a tensor holds ids, and some of these are not {graph.name}'s or are also names; "
+                "pass tensor.tolist() for names, or run.graph.table(tensor) for ids."
             )
-    elif not are_ids:
-        raise KgtutorError(f"a tensor holds ids, and {graph.name} lacks some of these.")
-    for i, names in enumerate(kinds):
-        given[i] = [names[n] for n in given[i]]
+        given[place] = [names[number] for number in given[place]]
     return given
 
 
@@ -132,11 +112,13 @@ def read_queries(source: Any, *given: Any, **options: Any) -> list[Query]:
     return queries
 
 
-def read_facts(facts: Any, **options: Any) -> Any:
-    """The true rows that are given to a run; with `labels=False`, every row."""
-    if facts is None or (hasattr(facts, "__len__") and not len(facts)):
-        return None if facts is None else []
-    reading = read_triples(facts, **options, check_order=False)
+def read_facts(facts: Any, graph: KnowledgeGraph, labels: bool = True, **options: Any) -> Any:
+    """The true rows that are given to a run; without `labels`, every row."""
+    if stray := options.keys() - {"columns", "encoding", "sheet"}:
+        raise TypeError(f"got an unexpected keyword argument {stray.pop()!r}")
+    if facts is None and labels:
+        return None
+    reading = read_triples(facts, graph=graph, labels=labels, **options)
     if count := reading.dropped["incomplete rows"]:
         warnings.warn(f"Dropped, incomplete rows: {count:,}", stacklevel=3)
     return reading.facts.astype(object)
