@@ -110,8 +110,8 @@ claim("Atlantis" not in raw.entities, "No false row became a fact.")
 # Some files cannot be read without a guess. Several public data sets put the relation *last*, and
 # have no header to say so. Read in the usual order, such a file would train without complaint, on
 # nonsense. The data give it away, because relations are few, and it is heads and tails that share
-# names. So `load` stops and asks. (Its messages name options as the command line does: in Python,
-# `--columns` is `columns=`.)
+# names. So `load` stops and asks. Its message gives the option to paste; on the command line,
+# `columns=` is `--columns`.
 
 # %%
 relation_last = truth[["head", "tail", "relation"]].to_numpy()
