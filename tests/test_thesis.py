@@ -284,7 +284,7 @@ def test_further_training_is_about_as_good_as_never_stopping(small):
 def test_further_training_that_does_harm_keeps_the_weights(small, monkeypatch):
     first = train("complex-dura", small, epochs=10)
     monkeypatch.setattr(
-        loop, "run_epoch", lambda model, *_: float(model.entities.data.zero_().sum())
+        loop, "run_epoch", lambda model, *_: {"loss": float(model.entities.data.zero_().sum())}
     )
     assert same_weights(train_further(first, epochs=12, progress=False), first)
 

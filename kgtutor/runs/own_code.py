@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from functools import partial
+from hashlib import sha256
 from importlib import import_module, invalidate_caches
 from inspect import signature
 from numbers import Number
@@ -19,7 +20,6 @@ from kgtutor.errors import KgtutorError, unknown
 from kgtutor.models import Encoder, Model, Scoring
 from kgtutor.models.presets import preset
 from kgtutor.models.settings import flatten, updated
-from kgtutor.runs.storage import digest
 
 REFERENCE = re.compile(r"(\w[\w.]*?)(?:\.py)?:(\w+)")
 MARK = f"mark on {sys.implementation.cache_tag}"  # each version of Python compiles in its own way
@@ -90,7 +90,10 @@ def describe_setting(value: Any) -> Any:
         return value.description
     if not callable(value):
         return value
-    return {"function": name_of(value), MARK: digest(repr(essence(value)).encode())}
+    return {
+        "function": name_of(value),
+        MARK: sha256(repr(essence(value)).encode()).hexdigest()[:16],
+    }
 
 
 def is_same_setting(described: Any, value: Any) -> bool:
