@@ -276,7 +276,8 @@ def test_a_finished_run_trains_further(small, model):
 
 
 def test_further_training_is_about_as_good_as_never_stopping(small):
-    first, whole = (train("complex-dura", small, epochs=x, patience=None) for x in (10, 14))
+    # With one validation, at the end, the best weights are the last.
+    first, whole = (train("complex-dura", small, epochs=x, validate_every=99) for x in (10, 14))
     losses = train_further(first, epochs=14, progress=False).history["loss"]
     assert losses[10:].to_numpy() == pytest.approx(whole.history["loss"][10:], rel=0.02)
 
