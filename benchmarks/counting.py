@@ -64,7 +64,9 @@ def count_steps(name, graph, **settings):
     with patch.object(kernels, "on_gpu", return_value=True):
         model = build(name, graph, dim=8, **settings).train()
         for stage in model.stages():
-            next(batches := iter(stage.batches()))  # shuffling happens once an epoch
+            # Shuffling happens once an epoch. A stage that only counts has no batches.
+            if next(batches := iter(stage.batches()), None) is None:
+                continue
             with Operations(counts := Counter()), Copies(counts):
                 stage.loss(next(batches)).backward()
             found[stage.name] = counts
@@ -74,7 +76,7 @@ def count_steps(name, graph, **settings):
 def main():
     grows = False
     print(f"{'model':14}{'stage':18}", *(f"{f'{each} relations':>18}" for each in RELATIONS))
-    for name in (name for name in PRESETS if name != "rules"):  # which takes no steps
+    for name in PRESETS:
         few, many = (count_steps(name, random_graph(each)) for each in RELATIONS)
         for stage in few:
             cells = [

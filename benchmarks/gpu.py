@@ -28,7 +28,9 @@ from kgtutor.recipes.environment import environment  # noqa: E402
 from kgtutor.training import choose_device, seeded  # noqa: E402
 
 WARM_UP = 3  # steps
-MODELS = [name for name in PRESETS if name not in ("frequency", "rules")]  # those that take steps
+MODELS = [
+    name for name in PRESETS if name not in ("frequency", "rules", "auto")
+]  # each kind of step
 RECIPES = [name for name in recipes.recipe_names() if name.startswith("gpu-")]
 
 

@@ -35,7 +35,9 @@ def whole_results(model, graph):
         with torch.no_grad():
             stage.start and stage.start()
         model.train().zero_grad()
-        (loss := stage.loss(next(iter(stage.batches())))).backward()
+        if (batch := next(iter(stage.batches()), None)) is None:
+            continue
+        (loss := stage.loss(batch)).backward()
         gradients = {
             k: x.grad.to_dense() for k, x in model.named_parameters() if x.grad is not None
         }
@@ -59,7 +61,8 @@ def test_loss_gradients_and_scores_equal_the_plain_form_s(graph, name, settings,
         monkeypatch.setattr(kernels, limit, value)  # so that this small graph is done in blocks
     settings = {"dim": 8, "batch_size": 128} | settings | in_form(form, name, monkeypatch)
     fast, plain = (build(name, graph, **settings, fast=each).double() for each in (True, False))
-    assert type(fast) is not type(plain) and fast.state_dict().keys() == plain.state_dict().keys()
+    assert any("fast" in type(module).__module__ for module in fast.modules())
+    assert fast.state_dict().keys() == plain.state_dict().keys()
     assert all("fast" not in type(module).__module__ for module in plain.modules())
     torch.testing.assert_close(whole_results(fast, graph), whole_results(plain, graph))
 
@@ -74,6 +77,19 @@ def test_lower_precision_stays_close(graph, name, precision, tolerance, monkeypa
         assert ours[0].item() == pytest.approx(exact[0].item(), rel=tolerance)
         found, wanted = (torch.cat([x.flatten() for x in y[1].values()]) for y in (ours, exact))
         assert (found - wanted).norm() < 2 * tolerance * wanted.norm()
+
+
+@pytest.mark.parametrize("name", ["complex-dura", "sacn", "kbgat", "lan", "auto"])
+@torch.no_grad()
+def test_answers_never_use_the_lower_precision(graph, name, monkeypatch):
+    monkeypatch.setattr(kernels, "SMALL_PRODUCT", 1)
+    scores = []
+    for precision in ("bf16", "float32"):
+        torch.manual_seed(0)
+        model = build(name, graph, dim=8, precision=precision).eval()
+        scorer = model.stage_scorer("encoder") if name == "kbgat" else model.scorer()
+        scores.append(scorer.candidates(*graph.train[:, :2].T.contiguous()))
+    assert torch.equal(*scores)
 
 
 @pytest.mark.parametrize("name", ["complex-dura", "cp-dura", "transe"])

@@ -40,6 +40,9 @@ def predict(
     facts: Annotated[Path | None, Option(metavar="FILE", help="Facts about a new entity.")] = None,
     top: Top = 10,
     hide_known: Annotated[bool, Option("--hide-known", help="Leave out known facts.")] = False,
+    candidates: Annotated[
+        list[str] | None, Option("--candidate", help="Rank only these; give it once for each.")
+    ] = None,
     columns: Columns = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -60,13 +63,14 @@ def predict(
 
     run = open_run(folder, model, changes, device)
     options: dict[str, Any] = {"top": top, "known": "hide" if hide_known else "mark"}
+    options["candidates"] = candidates or None
     if facts:
         options["facts"] = read(facts, columns, encoding, sheet).facts
     if queries:
         asked = read_queries(queries, columns, encoding, sheet)
         return output.show(run.predict_many(asked, **options))
     prediction = run.predict(head, relation, tail, **options)
-    output.show(prediction, ["entity", "score", "known"])
+    output.show(prediction, [name for name in prediction if name != "split"])
     if prediction.neighbours is not None and (facts or output.is_text):
         weighed = prediction.neighbours.to_string(index=False, max_rows=40)
         (print if output.is_text else say)(f"\nNeighbours weighed:\n{weighed}")
@@ -89,7 +93,7 @@ def score(
     """Score each triple in FILE. Scores compare best within one query."""
     output = Output(as_json, csv, overwrite)
     run = open_run(folder, model, changes, device)
-    output.show(run.score(read(triples, columns, encoding, sheet).rows))
+    output.show(run.score(triples, columns=columns, encoding=encoding, sheet=sheet))
 
 
 @commands.command()
@@ -119,6 +123,37 @@ def explain(
         from kgtutor.viz import draw_explanation
 
         draw_explanation(found).savefig(figure, dpi=200)
+
+
+@commands.command()
+def suggest(
+    folder: RunFolder,
+    top: Top = 100,
+    relation: Annotated[str | None, Option(help="Only facts of this relation.")] = None,
+    entity: Annotated[str | None, Option(help="Only facts about this entity.")] = None,
+    device: Device = None,
+    as_json: Json = False,
+    csv: Csv = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """List the facts that the graph seems to lack, with a probability and a reason."""
+    output = Output(as_json, csv, overwrite)
+    run = open_run(folder, None, None, device)
+    output.show(run.suggest(top, relation=relation, entity=entity))
+
+
+@commands.command()
+def audit(
+    folder: RunFolder,
+    top: Top = 100,
+    device: Device = None,
+    as_json: Json = False,
+    csv: Csv = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """List the recorded facts that look wrong, and the tail expected instead."""
+    output = Output(as_json, csv, overwrite)
+    output.show(open_run(folder, None, None, device).audit(top))
 
 
 @commands.command()

@@ -52,7 +52,9 @@ def info(
 def train(
     data: Data,
     out: Annotated[Path, Option(metavar="RUN", help="The folder for checkpoints and the result.")],
-    model: Annotated[str, Option(help="A model's name, or MODULE:CLASS.")] = "complex-dura",
+    model: Annotated[
+        str | None, Option(help="A model's name, or MODULE:CLASS; auto, unless resuming another.")
+    ] = None,
     seed: Annotated[int | None, Option(help="0 by default.")] = None,
     epochs: Epochs = None,
     device: Device = None,
@@ -75,8 +77,11 @@ def train(
     if all_facts:
         graph = graph.with_all_facts()
         print(graph.notes[-1], flush=True)
+    from kgtutor.runs.storage import MANIFEST, StoredRun
+
+    resuming = resume and (out.expanduser() / MANIFEST).exists()
     run = kgtutor.train(
-        model,
+        model or (StoredRun(out.expanduser())["model"] if resuming else "auto"),
         graph,
         seed=seed,
         device=device,

@@ -11,8 +11,10 @@ from kgtutor.evaluation.protocol import FILTERS
 from kgtutor.evaluation.ranking import checked
 from kgtutor.models import Scorer
 from kgtutor.models.samplers import wrong_answers
+from kgtutor.models.walks import Index
 
 TRIPLES_AT_ONCE = 4096
+DRAWS = 32
 
 
 def best_threshold(scores: Tensor, labels: Tensor) -> Tensor:
@@ -28,7 +30,8 @@ def best_threshold(scores: Tensor, labels: Tensor) -> Tensor:
 
 
 def labelled_triples(graph: KnowledgeGraph, split: str) -> tuple[Tensor, Tensor]:
-    """A split's true and false triples. If it has no false ones, each true one is corrupted."""
+    """A split's true and false triples. If it has no false ones, each true one gets another
+    answer that the relation has elsewhere: a wrong country, and not a language for a country."""
     true, false = graph.held_out(split), getattr(graph, f"{split}_false")
     if not len(false):
         facts = torch.cat([getattr(graph, name) for name in FILTERS[split]])
@@ -38,8 +41,15 @@ def labelled_triples(graph: KnowledgeGraph, split: str) -> tuple[Tensor, Tensor]
         entity, relation = true[:, 2 * heads], true[:, 1] + heads * graph.num_relations
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            wrong = wrong_answers(known, entity, relation, 1, among=graph.num_seen)
-        false[:, 0 if heads else 2] = wrong[:, 0]
+            anyone = wrong_answers(known, entity, relation, 1, among=graph.num_seen)
+            draws = torch.rand(len(true), DRAWS)
+        answers = known.triples()[:, 1:].unique(dim=0)
+        answers = answers[answers[:, 1] < graph.num_seen]
+        start, count = Index(answers[:, 0]).span(relation)
+        place = (start[:, None] + (draws * count[:, None]).long()).clamp(max=len(answers) - 1)
+        drawn = torch.cat([answers[place, 1], anyone], dim=1)  # if all of its kind are true
+        first = known.contains(entity[:, None], relation[:, None], drawn).byte().argmin(1)
+        false[:, 0 if heads else 2] = drawn.gather(1, first[:, None])[:, 0]
     labels = torch.arange(len(true) + len(false)) < len(true)
     return torch.cat([true, false]), labels
 
@@ -58,9 +68,11 @@ class Classification:
     thresholds: Tensor  #: [R] The score from which a triple counts as true
     triples: Table  #: A row each: head, relation, tail, score, label, predicted
     protocol: str  #: The line to quote beside the accuracy
+    baseline: float | None = None  #: The frequency baseline's accuracy on the same triples
 
     def __repr__(self) -> str:
-        return f"accuracy {self.accuracy:.1%}\n{self.protocol}"
+        beside = "" if self.baseline is None else f" (frequency baseline {self.baseline:.1%})"
+        return f"accuracy {self.accuracy:.1%}{beside}\n{self.protocol}"
 
 
 def classify(
@@ -90,7 +102,11 @@ def classify(
     table = graph.table(triples).assign(
         score=scores.numpy(), label=labels.numpy(), predicted=predicted.numpy()
     )
-    origin = "the data set's" if len(getattr(graph, f"{split}_false")) else "random corruptions"
+    origin = (
+        "the data set's"
+        if len(getattr(graph, f"{split}_false"))
+        else "random corruptions of the right type"
+    )
     protocol = (
         f"{split} of {graph.name}, {len(triples):,} triples; false triples: {origin}; "
         f"one threshold a relation, chosen on validation. {caveat or ''}"

@@ -6,7 +6,13 @@ from typing import Any
 import torch
 
 from kgtutor.data import KnowledgeGraph, with_reciprocals
-from kgtutor.models.families import ComposedSettings, KBGATSettings, LANSettings, NBFNetSettings
+from kgtutor.models.families import (
+    AutoSettings,
+    ComposedSettings,
+    KBGATSettings,
+    LANSettings,
+    NBFNetSettings,
+)
 from kgtutor.models.settings import Settings
 
 Defaults = dict[str, Any]
@@ -22,6 +28,8 @@ def defaults_for(
     """`chosen` names the settings that the user gave."""
     affordable = graph.num_entities <= FULL_SOFTMAX_ENTITIES[device.type]
     match settings:
+        case AutoSettings():
+            return for_embeddings(graph, settings, affordable) | for_auto(graph, settings, chosen)
         case ComposedSettings(is_network=True):
             return for_network(graph, settings, affordable) | weight_decay(settings)
         case ComposedSettings():
@@ -154,4 +162,16 @@ def for_kbgat(graph: KnowledgeGraph, settings: KBGATSettings, chosen: Collection
 def for_nbfnet(graph: KnowledgeGraph) -> Defaults:
     """A query costs a pass over the graph. But no weight belongs to an entity, so a larger graph
     needs no more steps than a small one."""
-    return {"epochs": 10, "steps": 60, "valid_size": 300}
+    return {"epochs": 10, "steps": 120, "valid_size": 300}
+
+
+def for_auto(graph: KnowledgeGraph, settings: AutoSettings, chosen: Collection[str]) -> Defaults:
+    """A sparse graph needs long paths, and can afford them."""
+    degree = 2 * len(graph.train) / graph.num_entities
+    return {
+        "length": 2 if degree > 16 or graph.num_relations > 500 else 3 if degree > 5 else 4,
+        "trials": 1 if "reg_weight" in chosen else 3,
+        "trial_divisor": 2 if len(graph.train) < LARGE_GRAPH else 5,
+        "validate_every": max(1, settings.epochs // 3),
+        "valid_size": 1000,
+    }

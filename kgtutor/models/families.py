@@ -304,6 +304,7 @@ class RuleSettings(Settings):
     best: Size = 5  # how many of a candidate's rules are aggregated
     max_rules: Size = 300  # closed paths of each length that are counted for a relation
     effort: Size = 30_000_000  # about how many paths to walk in counting; beyond it, it samples
+    reach: Size = 10_000  # a rule of confidence c may cost c times this many paths a query
     paths_at_once: Size = 500_000  # bounds the memory, at about 500 bytes each
 
     def unused(self) -> Unused:
@@ -315,7 +316,7 @@ class RuleSettings(Settings):
 @dataclass(frozen=True, kw_only=True)
 class NBFNetSettings(FamilySettings):
     dim: Size = 32
-    batch_size: Size = 16
+    batch_size: Size = 8
     lr: Positive = 0.005  # Adam's
     anneal: bool = True
     regularizer: Literal["none", "l2"] = "none"  # "l2" is weight decay
@@ -337,4 +338,23 @@ class NBFNetSettings(FamilySettings):
             | {"precision": "a model with large matrix products"}
             | unless("a loss with sampled negatives", self.loss != "softmax", "negatives")
             | unless("loss='self-adversarial'", self.loss == "self-adversarial", "temperature")
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AutoSettings(ComposedSettings, RuleSettings):
+    """It needs none. Those of ComplEx-DURA and of the rules go to its two parts."""
+
+    regularizer: str | Function = "dura"  # type: ignore[assignment]
+    anneal: bool = True
+    trials: Size = 3  # weights of the penalty to try; to give `reg_weight` is to choose 1
+    trial_divisor: Size = 2  # a trial has this many times fewer epochs
+    direct_edges: bool = True  # may the combiner see that a fact joins the two entities?
+
+    def unused(self) -> Unused:
+        fixed = "encoder", "scoring", "loss", "reciprocal", "regularizer", "irreflexive", "unseen"
+        return (
+            super().unused()
+            | dict.fromkeys([*fixed, "select_by"], "another model, such as 'complex-dura'")
+            | unless("trials above 1", self.trials > 1, "trial_divisor")
         )

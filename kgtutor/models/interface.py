@@ -9,7 +9,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from kgtutor.data import KnowledgeGraph, KnownAnswers
+from kgtutor.data import KnowledgeGraph, KnownAnswers, with_reciprocals
+from kgtutor.errors import KgtutorError
 from kgtutor.models import settings
 from kgtutor.models.settings import flatten
 
@@ -33,6 +34,7 @@ class Scorer:
     explain(entity, relation) -> columns of equal length, one row for each of the entity's
         neighbours: "relation" and "neighbour" ids, then any weights.
     reasons(entity, relation, answer, top) -> the best few Reasons for that answer.
+    log_odds(entity, relation) -> [B, N] of each answer being true, if the model can tell.
     query_bytes: the memory that a query takes besides its scores, so that few are asked at once.
     """
 
@@ -44,12 +46,14 @@ class Scorer:
         explain: Callable[[int, int], dict[str, Tensor]] | None = None,
         relation_vectors: Tensor | None = None,
         reasons: Callable[[int, int, int, int], list[Reason]] | None = None,
+        log_odds: Callable[[Tensor, Tensor], Tensor] | None = None,
         query_bytes: int = 0,
     ) -> None:
         self.candidates = candidates
         self.triples = triples or self._triples_from_candidates
         self.vectors, self.relation_vectors = vectors, relation_vectors
-        self.explain, self.reasons, self.query_bytes = explain, reasons, query_bytes
+        self.explain, self.reasons = explain, reasons
+        self.log_odds, self.query_bytes = log_odds, query_bytes
 
     def _triples_from_candidates(self, triples: Tensor) -> Tensor:
         scores = [
@@ -101,6 +105,7 @@ class Model(nn.Module):
     Settings: ClassVar[type[Any]] = settings.Settings
     inductive = False  #: Can `scorer(facts)` answer for entities that only `facts` describe?
     transfers = False  #: Can it answer on a new graph, having stored nothing that needs its own?
+    reads_validation = False  #: Does it learn from `graph.valid`, which is otherwise empty?
     caveat: str | None = None  #: A warning that every result of this model must carry
 
     train_triples: Tensor  #: [T, 3] The training facts, on the model's device
@@ -149,6 +154,19 @@ class Model(nn.Module):
         """The training facts with these added, and the number of entities that they describe."""
         triples = self.train_triples if facts is None else torch.cat([self.train_triples, facts])
         return triples, max(self.num_entities, int(triples[:, ::2].max()) + 1)
+
+    def with_new_tails(self, scorer: Scorer) -> Scorer:
+        """Only seen entities are candidates, so score a triple with a new tail from that end."""
+        from_candidates, size = scorer.triples, self.num_entities
+
+        def triples(ids: Tensor) -> Tensor:
+            if (ids[:, ::2] >= size).all(1).any():
+                raise KgtutorError("One end of a triple must be an entity that training has seen.")
+            turned = with_reciprocals(ids, self.num_relations)[len(ids) :]
+            return from_candidates(torch.where(ids[:, 2:] < size, ids, turned))
+
+        scorer.triples = triples
+        return scorer
 
     @property
     def device(self) -> torch.device:

@@ -32,11 +32,12 @@ def candidates(links: Links, length: int, keep: int, tries: int, limit: int) -> 
     return rules[best_in_group(rules[:, 0], support, keep)]
 
 
-def count_paths(links: Links, rules: Tensor, effort: int, limit: int) -> Tensor:
+def count_paths(links: Links, rules: Tensor, effort: int, reach: int, limit: int) -> Tensor:
     """`correct` and `predicted` of each closed path: distinct pairs, not paths. [K, 2]
 
     Each body is walked from 1, 2, 4... more of its start entities, in a random order, until they
-    or its share of the effort run out. One that could not be judged gets zeros.
+    or its share of the effort run out. One that could not be judged gets zeros, and so does one
+    that is not worth applying: a rule of confidence c may walk c * `reach` paths from an entity.
     """
     size, starts = links.size, links.by_query.keys[:-1]  # each is relation * size + entity
     spread = (starts // size).bincount(minlength=links.directed)
@@ -67,7 +68,8 @@ def count_paths(links: Links, rules: Tensor, effort: int, limit: int) -> Tensor:
         spent[active] += visits[tree.trail[:, 1:]].amax(1)
         tried[active] += visits[tree.trail[:, 0]]
     judged = tried >= spread[bodies[:, 0]].clamp(max=FEWEST_STARTS)
-    return torch.stack([correct, predicted[body]], dim=1) * judged[body, None]
+    worthwhile = (spent / tried)[body] <= reach * correct / predicted[body]
+    return torch.stack([correct, predicted[body]], dim=1) * (judged[body] & worthwhile)[:, None]
 
 
 def count_loops(links: Links, triples: Tensor, length: int) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from kgtutor.data import KnowledgeGraph
 from kgtutor.errors import KgtutorError, unknown
 from kgtutor.models import fast, memory
+from kgtutor.models.auto import Auto
 from kgtutor.models.composed import Composed
 from kgtutor.models.defaults import defaults_for
 from kgtutor.models.families import FamilySettings
@@ -43,6 +44,7 @@ PRESETS: dict[str, tuple[type[Model], dict[str, Any]]] = {
     "lan": (LAN, {}),
     "rules": (Rules, {}),
     "nbfnet": (NBFNet, {}),
+    "auto": (Auto, {}),
 }
 
 
@@ -124,7 +126,10 @@ def build_for(
     choices: Mapping[str, Any],
 ) -> Model:
     """The same, with defaults that suit `device`, and on it."""
+    valid = graph.valid[(graph.valid[:, ::2] < graph.num_seen).all(1)]
     graph = graph.for_training()
+    if preset(model)[0].reads_validation:
+        graph = graph.replace(valid=valid)
     settings = checked_settings(model, graph, choices, device)
     with memory.training_on(device):
         built = preset(model)[0](graph, settings)

@@ -67,20 +67,20 @@ class Rules(Model):
         self.register_load_state_dict_pre_hook(make_room)
 
     def stages(self) -> list[Stage]:
-        return [Stage(name="rules", start=self.count)]
+        return [Stage(name="rules", start=lambda: self.count(self.train_triples))]
 
-    def count(self) -> None:
+    def count(self, triples: Tensor) -> None:
         settings, limit = self.settings, self.settings.paths_at_once
-        links = Links(self.train_triples, self.num_entities, self.num_relations)
+        links = Links(triples, self.num_entities, self.num_relations)
         found = []
         for length in range(1, settings.length + 1):
             rules = mining.candidates(
                 links, length, settings.max_rules, settings.effort // 4, limit
             )
             found.append(F.pad(rules, (0, settings.length - length), value=END))
-        paths = mining.count_loops(links, self.train_triples, settings.length)
+        paths = mining.count_loops(links, triples, settings.length)
         if len(rules := torch.cat(found)):
-            counts = mining.count_paths(links, rules, settings.effort, limit)
+            counts = mining.count_paths(links, rules, settings.effort, settings.reach, limit)
             paths = torch.cat([paths, torch.cat([rules, counts], dim=1)])
         self.paths = self.worth_keeping(paths)
         if settings.constants:
@@ -134,7 +134,7 @@ class Rules(Model):
         return Table(columns)
 
     def scorer(self, facts: Tensor | None = None) -> Scorer:
-        rules, settings, size = Applier(self, facts), self.settings, self.num_entities
+        rules, settings, size = Applier(self, *self.given(facts)), self.settings, self.num_entities
         counts = answer_counts(self.known)
 
         def candidates(entity: Tensor, relation: Tensor) -> Tensor:
@@ -147,7 +147,8 @@ class Rules(Model):
             in_order = settings.aggregation == "max-plus"
             return scores.put_(pair, max_plus(best, pair // size) if in_order else noisy_or(best))
 
-        return Scorer(candidates, reasons=rules.reasons, query_bytes=40 * settings.best * size)
+        cost = 40 * settings.best * size
+        return self.with_new_tails(Scorer(candidates, reasons=rules.reasons, query_bytes=cost))
 
 
 def make_room(model: Rules, state: Mapping[str, Tensor], prefix: str, *others: Any) -> None:
@@ -157,10 +158,9 @@ def make_room(model: Rules, state: Mapping[str, Tensor], prefix: str, *others: A
 
 
 class Applier:
-    """A model's rules, indexed for queries on its graph, with any further `facts` added."""
+    """A model's rules, indexed for queries on `triples`, which describe `size` entities."""
 
-    def __init__(self, model: Rules, facts: Tensor | None) -> None:
-        triples, size = model.given(facts)
+    def __init__(self, model: Rules, triples: Tensor, size: int) -> None:
         self.model, self.limit = model, model.settings.paths_at_once
         self.links = links = Links(triples, size + 1, model.num_relations)  # the last has no fact
         paths, self.constants = model.paths[:, :-2].long(), model.constants[:, :4].long()
@@ -169,8 +169,8 @@ class Applier:
         q, c, r, d = self.constants.T
         self.by_head = Index(q * links.size + c)
         self.by_body = Index((d * links.directed + links.inverse(r)) * links.directed + q)
-        trust = torch.cat([model.confidences(model.paths), model.confidences(model.constants)])
-        self.trust, self.ranked = trust.sort(descending=True, stable=True)
+        self.confidence = torch.cat([*map(model.confidences, (model.paths, model.constants))])
+        self.trust, self.ranked = self.confidence.sort(descending=True, stable=True)
         self.rank = self.ranked.argsort()  # of each rule; 0 is the most confident
 
     def fire(self, entity: Tensor, relation: Tensor) -> Iterator[tuple[Tensor, Tensor, Any]]:

@@ -22,7 +22,8 @@ def doubt_about(
     step = max(1, len(model.train_triples) // QUERIES)
     entity, relation, _ = model.graph.queries(model.train_triples[::step]).unbind(1)
     if model.eval().scorer().candidates(entity, relation).double().std(1).median() < FLAT:
-        return "COLLAPSED: it gives every entity nearly the same score. Try a lower reg_weight."
+        advice = " Try a lower reg_weight." * (model.settings.reg_weight > 0)
+        return f"COLLAPSED: it gives every entity nearly the same score.{advice}"
 
     metric = f"valid_{model.settings.select_by}"
     scores = [

@@ -38,7 +38,7 @@ def explanation(predictor: Predictor, triple: tuple[str, str, str], top: int) ->
     if reasons is None:
         raise KgtutorError(
             f"{predictor.name} does not reason by rules or paths, so it has none to show. "
-            "Use 'rules' or 'nbfnet'."
+            "Use 'auto', 'rules' or 'nbfnet'."
         )
     ids = graph.ids([triple])
     rows = [

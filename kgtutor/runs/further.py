@@ -37,6 +37,8 @@ def reopened(run: Run, budget: Mapping[str, Any]) -> Run:
     model, device = run.rebuilt(run.graph, **budget), run.model.device
     weights = copy_of(model.state_dict())
     *earlier, stage = model.stages()
+    if stage.batches is tuple:
+        raise KgtutorError(f"{run.name} ends with a step that has no epochs; train it afresh.")
     rows = [row for row in run.checkpoint.history if row["stage"] == stage.name]
     if len(rows) >= stage.epochs or run.seconds >= (model.settings.max_seconds or math.inf):
         raise KgtutorError(

@@ -23,15 +23,21 @@ from kgtutor.models import PRESETS, Model, Scorer, build
 from kgtutor.models.presets import build_for
 from kgtutor.models.settings import flatten
 from kgtutor.runs import storage
+from kgtutor.runs.auditing import suspects
 from kgtutor.runs.explaining import Explanation, explanation
 from kgtutor.runs.own_code import copied, describe_setting
-from kgtutor.runs.prediction import Known, Prediction, Predictor, encode
+from kgtutor.runs.prediction import Known, Prediction, Predictor, Wanted, encode, require_positive
+from kgtutor.runs.suggesting import as_auto, suggestions
 from kgtutor.training import Checkpoint, seeded
 
 Folder = str | PathLike[str]
 # "running" is what a folder says while training goes on, and after the process was killed.
 Status = Literal["finished", "interrupted", "running"]
 CHECKPOINT_PARTS = ("weights", "best_weights", "optimizer", "random")
+
+
+def sentences(*texts: str | None) -> str | None:
+    return " ".join(filter(None, texts)) or None
 
 
 def require_transfer(name: str, model: Model | type[Model]) -> None:
@@ -79,7 +85,7 @@ class Run:
     def caveat(self) -> str | None:
         """The warning that its results carry, if it leaked, failed to learn or is unfinished."""
         unfinished = None if self.status == "finished" else "UNFINISHED: training was interrupted."
-        return " ".join(filter(None, [self.model.caveat, self.doubt, unfinished])) or None
+        return sentences(self.model.caveat, self.doubt, unfinished)
 
     def scorer(self, facts: Tensor | None = None) -> Scorer:
         """Encode the graph, with its auxiliary triples and any further `facts`."""
@@ -107,7 +113,7 @@ class Run:
         if lost := len(whole.facts) - len(graph.facts):
             example = next(name for name in whole.relations if name not in ours.ids)
             note = f"PARTIAL: {lost:,} facts with new relations, such as {example!r}, are left out."
-            run.doubt = " ".join(filter(None, [self.doubt, note]))
+            run.doubt = sentences(self.doubt, note)
         return run
 
     def evaluate(
@@ -133,21 +139,28 @@ class Run:
         )
         if protocol.asks_about_unseen:
             run._predictor.require_inductive()
-        result = replace(protocol(run.scorer(), memory), name=self.name, caveat=self.caveat)
+        result = replace(protocol(run.scorer(), memory), name=self.name, caveat=self._about(split))
         if baseline and self.name != "frequency":
             counted = protocol(build("frequency", graph).to(device).scorer(), memory)
             result = replace(result, baseline=replace(counted, name="frequency"))
         return result.with_ties(ties)
 
     def classify(self, split: Literal["valid", "test"] = "test") -> Classification:
-        """Tell true triples from false, with one threshold a relation."""
+        """Tell true triples from false, with one threshold a relation, beside the baseline."""
         if split not in ("valid", "test"):
             raise KgtutorError(f"Classify the 'valid' or the 'test' split, not {split!r}.")
         run, device = self._holding(split), self.model.device
         if (run.graph.held_out(split)[:, ::2] >= run.graph.num_seen).any():
             self._predictor.require_inductive()
         there = None if run is self else run.scorer()
-        return classify(self.scorer(), self.graph, split, device, self.caveat, there)
+        result = classify(self.scorer(), self.graph, split, device, self._about(split), there)
+        counted = [build("frequency", x.graph).to(device).scorer() for x in (self, run)]
+        baseline = classify(counted[0], self.graph, split, device, there=counted[1])
+        return replace(result, baseline=baseline.accuracy)
+
+    def _about(self, split: str) -> str | None:
+        fitted = self.model.reads_validation and split != "test"
+        return sentences(self.caveat, f"OPTIMISTIC: it learned from the {split} split." * fitted)
 
     def _holding(self, split: str) -> "Run":
         return self if (graph := self.graph.holding(split)) is self.graph else self.on(graph)
@@ -165,16 +178,19 @@ class Run:
         top: int = 10,
         known: Known = "mark",
         facts: NamedTriples | Folder | None = None,
+        candidates: Sequence[str] | None = None,
         **reading: Any,
     ) -> Prediction:
         """The best answers to (head, relation, ?) or (?, relation, tail).
 
         Facts already in the graph are marked, or left out with known="hide". `facts`, a list
         or a file, describe an entity that the model has never seen, and need an inductive model.
+        `candidates` names the only entities that may be answers.
         """
         given = read_facts(facts, graph=self.graph, **reading)
-        answers = self._predictor.predict(head, relation, tail, top, known, given)
-        return answers.with_caveat(self.caveat)
+        wanted = Wanted(self.graph, top, known, candidates)
+        answers = self._predictor.predict((head, relation, tail), wanted, given)
+        return answers.with_caveat(sentences(self.caveat, answers.attrs["caveat"]))
 
     def predict_many(
         self,
@@ -183,13 +199,15 @@ class Run:
         top: int = 10,
         known: Known = "mark",
         facts: NamedTriples | Folder | None = None,
+        candidates: Sequence[str] | None = None,
         **reading: Any,
     ) -> Table:
         """`predict` for a file, a table or a list of triples that have "?" or None at one end."""
         asked = read_queries(queries, graph=self.graph, **reading)
         given = read_facts(facts, graph=self.graph, **reading)
-        answers = self._predictor.predict_many(asked, top, known, given)
-        return answers.with_caveat(self.caveat)
+        wanted = Wanted(self.graph, top, known, candidates)
+        answers = self._predictor.predict_many(asked, wanted, given)
+        return answers.with_caveat(sentences(self.caveat, answers.attrs["caveat"]))
 
     def score(self, triples: Any, **reading: Any) -> Table:
         """The score of each triple in a list, table or file. They compare best within a query."""
@@ -199,6 +217,35 @@ class Run:
     def explain(self, head: str, relation: str, tail: str, *, top: int = 5) -> Explanation:
         """The rules or paths behind a triple's score, best first, with the facts that they use."""
         return explanation(self._predictor, (head, relation, tail), top).with_caveat(self.caveat)
+
+    def suggest(
+        self,
+        top: int = 100,
+        *,
+        relation: str | None = None,
+        entity: str | None = None,
+        progress: bool = True,
+    ) -> Table:
+        """The likeliest facts that no split holds, with a probability and a reason. Needs `auto`.
+
+        The probabilities assume that a tenth of the true facts are missing, at random.
+        """
+        require_positive(top)
+        model, graph = as_auto(self.name, self.model, "suggest"), self.graph
+        of_relation = None if relation is None else graph.relation_id(relation)
+        of_entity = None if entity is None else graph.entity_id(entity)
+        found = suggestions(model, graph, top, of_relation, of_entity, progress)
+        return found.with_caveat(self.caveat)
+
+    def audit(self, top: int = 100, *, progress: bool = True) -> Table:
+        """The recorded facts that look most wrong, and the tail expected instead. Needs `auto`.
+
+        It trains five small models, so that each fact is judged by one that never saw it.
+        """
+        require_positive(top)
+        model = as_auto(self.name, self.model, "audit")
+        with seeded(self.seed, model.device):
+            return suspects(model, self.graph, top, progress).with_caveat(self.caveat)
 
     def nearest(self, entity: str, top: int = 10) -> Table:
         """The entities whose vectors have the highest cosine similarity to this one's."""
@@ -230,7 +277,9 @@ class Run:
         if self.status != "finished":
             tensors = {part: getattr(self.checkpoint, part) for part in CHECKPOINT_PARTS}
         parts = {f"{part}.safetensors": storage.pack(each) for part, each in tensors.items()}
-        storage.write_run(folder, description, storage.pack_graph(self.graph) | parts)
+        with storage.locked(folder):
+            storage.refuse_to_clobber(folder, overwrite)  # another save may have come between
+            storage.write_run(folder, description, storage.pack_graph(self.graph) | parts)
         return folder
 
     def __repr__(self) -> str:
@@ -247,4 +296,5 @@ class Run:
             score = best[f"valid_{metric}"]
             text += f", validation {label} {score:.3f}"
             text += f" at {stage}epoch {best['epoch']}" * ("loss" in best)
+            text += " (optimistic, as it learned from that split)" * self.model.reads_validation
         return f"{text}. {self.caveat}" if self.caveat else text

@@ -65,6 +65,8 @@ def fit(
 
 
 def epochs_done(stage: Stage, position: Position) -> str:
+    if stage.batches is tuple:  # it only counts
+        return "done" if position.epoch else "not done"
     done = f"{position.epoch} of " * (position.epoch < stage.epochs)
     return f"{done}{stage.epochs} epoch{'s' * (stage.epochs != 1)}"
 

@@ -141,14 +141,16 @@ def draw_explanation(explanation: Any, title: str = "") -> Plot:
             label = plain(textwrap.fill(name, 42 // len(facts), max_lines=3))
             ax.text(x, y + 0.05, label, ha="center", va="bottom", size=8, color=INK)
 
+    is_path = explanation["rule"].str.match(r"\(X, .*, Y\) if ")
     chain(height - 0.5, [(head, f"{relation}?", tail)], RED, ls="--")
     for row, (confidence, facts) in enumerate(explanation[["confidence", "facts"]].to_numpy(), 1):
         y = height - 0.5 - 0.78 * row
         ax.text(0.05, y, f"{confidence:.2f}", va="center", weight="bold", color=INK)
         if facts:
             chain(y, facts, GREY)
-        else:
-            ax.text(1.0, y, plain(explanation["rule"].iloc[row - 1]), va="center", color=INK)
+        if not is_path.iloc[row - 1]:  # its fact alone would not say what follows from it
+            words = plain(textwrap.shorten(explanation["rule"].iloc[row - 1], 95))
+            ax.text(4.4, y - 0.2, words, ha="center", va="top", size=8, style="italic", color=INK)
     if explanation.empty:
         ax.text(4.4, 0.12, "No rule or path speaks for it.", ha="center", color=GREY)
     return plot

@@ -45,7 +45,8 @@ class FastLAN(kernels.FusedOptimizer, LAN):
         for_query, for_message = (2 * self.attention).chunk(2, dim=1)
         probes = (rows(self.queries, query) * self.settings.uses_query) @ for_query.T
         keys = messages.vectors, for_message, messages.which
-        return sigmoid_readout(*keys, probes, hood.owner, 2 * self.readout, self.precision)
+        precision = self.precision if self.training else "float32"
+        return sigmoid_readout(*keys, probes, hood.owner, 2 * self.readout, precision)
 
     def aggregate(self, hood: Neighbourhoods, messages: Any, query: Tensor) -> Tensor:
         if not isinstance(messages, Shared):
