@@ -1,4 +1,4 @@
-"""SACN, KBGAT and LAN at their papers' sizes. `side` is "baseline", "float32" or "bf16".
+"""SACN, KBGAT, LAN and NBFNet at their papers' sizes. `side` is "baseline", "float32" or "bf16".
 
 Both sides share their parameters' shapes, batches and optimiser; tests/test_reference.py holds
 them equal in outputs and gradients.
@@ -13,7 +13,7 @@ from kgtutor.models import build
 from kgtutor.models.families import KBGATSettings
 from kgtutor.models.fast import accelerate
 from kgtutor.models.kbgat import ConvKB
-from kgtutor.reference import kbgat, lan, sacn
+from kgtutor.reference import kbgat, lan, nbfnet, sacn
 from kgtutor.reference.graphs import edges_to_dgl
 
 
@@ -119,3 +119,14 @@ def lan_evaluation():
     """The whole test set of Subject-10."""
     run = kgtutor.Run("lan", paper_lan("float32"), kgtutor.load("fb15k-subject-10"), seed=0)
     return lambda: run.evaluate(baseline=False)
+
+
+def nbfnet_step(side, form="dgl"):
+    """The paper's six layers of width 32, with sums, for 16 queries on GraIL's fb237 v2."""
+    torch.manual_seed(0)
+    settings = {"layers": 6, "batch_size": 16, "mask": "none", "fast": side != "baseline"}
+    model = build("nbfnet", kgtutor.load("grail-fb237-v2"), **settings).train()
+    if side == "baseline" and form == "dgl":
+        graph = edges_to_dgl(model.edges, "relation")
+        model.forward = lambda entity, relation, *_: nbfnet.logits(model, graph, entity, relation)
+    return stepper(model, model.stages()[0])

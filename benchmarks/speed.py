@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [NAME...]      by default all; or some of JOBS, lan-evaluation, race
 
-It needs DGL, PyKEEN, and the FB15k-237 and FB15k Subject-10 benchmarks.
+It needs DGL, PyKEEN, and the FB15k-237, FB15k Subject-10 and GraIL benchmarks.
 """
 
 import sys
@@ -18,7 +18,7 @@ from kgtutor.recipes.environment import environment
 ENTITIES, QUERIES, TEST_QUERIES = 14_541, 149_689, 22_850  # of FB15k-237; distinct queries
 WGCN = 6 * ENTITIES * (100 * 150 + 150 * 200)
 # name -> (set-up, the ratio to reach, floating-point operations in our matrix products,
-#          the baseline's batch sizes to try, whether there is a bf16 form)
+#          the baseline's batch sizes or forms to try, whether there is a bf16 form)
 JOBS = {
     "evaluation": (
         against_pykeen.evaluation,
@@ -39,6 +39,7 @@ JOBS = {
     "kbgat-step": (graph_models.kbgat_encoder_step, 20, 6 * ENTITIES * 200 * 700, (), True),
     "convkb": (graph_models.convkb_ranking, 50, 0, (32, 128), False),
     "lan-step": (graph_models.lan_step, 5, 0, (), True),
+    "nbfnet-step": (graph_models.nbfnet_step, 2, 0, ("dgl", "plain"), False),
 }
 PRECISIONS = ["float32", *["bf16"] * has_native_bf16(torch.device("cpu"))]
 
@@ -53,7 +54,7 @@ def side_by_side(name, peak):
     setup, target, operations, batch_sizes, has_bf16 = JOBS[name]
     tried = {size: measure(setup, "baseline", *[size][: bool(size)]) for size in batch_sizes or [0]}
     size, baseline = min(tried.items(), key=lambda each: each[1].seconds)
-    batch = f"; best of batches {batch_sizes}: {size}" * bool(size)
+    batch = f"; {size} is the best of {[*map(str, tried.values())]}" * bool(size)
     print(f"{name} (target {target}x)\n  baseline {baseline}{batch}")
     for precision in PRECISIONS[: 1 + has_bf16]:
         ours = measure(setup, precision)

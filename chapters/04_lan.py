@@ -1426,7 +1426,8 @@ joined.assign(queries=by_kind["LAN"]["queries"]).rename_axis("answer is a neighb
 # - Logic drowns out the learned weights for well-connected entities. Would a learned balance do
 #   better? The `logic` setting lets you try a fixed one in a line.
 # - These rules ask only whether an entity *has* a relation. A rule such as "a country's capital is
-#   one of its cities" names the answer. How would you let an encoder use it?
+#   one of its cities" names the answer. How would you let an encoder use it? Chapters 10 and 11
+#   give two answers.
 # - Our newcomers are well-known entities with their facts taken away. Real ones have few facts, and
 #   the least informative come first. What would a fairer split look like?
 #

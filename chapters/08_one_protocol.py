@@ -612,6 +612,37 @@ claim(
 # translation average. The safe conclusion is modest: LAN can do a job that the other three cannot,
 # and even at that job a simple baseline deserves a run.
 #
+# ### Two later entrants
+#
+# Every entrant so far stores a vector for each entity, or builds one from those of its neighbours.
+# Two methods at the end of the book store none. **Rules** (chapter 10) count how often a path
+# implies a fact, and **NBFNet** (chapter 11) learns which paths to trust. We gave them the same
+# contest: three trials each, and a width of 64 for NBFNet, since rules have none. NBFNet is too slow
+# to train here, so these are records, three seeds each.
+
+# %%
+later = load_record("protocol-world-paths")
+print(later.provenance)
+everyone = pd.concat([winners, later.summary()])[["mrr", "std", "parameters", "seconds"]]
+everyone.sort_values("mrr", ascending=False).round(3).round({"parameters": 0, "seconds": 1})
+
+# %%
+claim(everyone["mrr"].idxmax() == "NBFNet", "NBFNet leads all seven.")
+claim(everyone["seconds"].idxmax() == "NBFNet", "It also trains for longest.")
+claim(
+    everyone["mrr"][networks] < everyone["mrr"]["Rules"],
+    "Rules, which have no parameters, are above all three of the earlier graph networks.",
+)
+
+# %% [markdown]
+# So passing messages can pay after all. What changed is where they start: at the entity that is
+# asked about, so that they describe a *pair*. And counting, done well, is a far stronger baseline
+# than the frequency one. Both methods also answer for new entities, and even on a new graph.
+#
+# Audit NBFNet's win, though. Its three trials chose what to hide during training, and the winner
+# hides every fact that joins a query's two entities. That suits a split by pair, where no test fact
+# has such a companion. Chapter 11 shows what it costs elsewhere.
+#
 # ## 8.8 At benchmark scale
 #
 # `world` is small, and has few relations. Does its lesson carry over? Three of our methods were
@@ -669,9 +700,9 @@ claim(encoders.max() - encoders.min() < 0.01, "The two networks are within 0.01.
 figures.decision()
 
 # %% [markdown]
-# None of this shows that graph networks are a dead end. NBFNet, which passes messages outwards from
-# the query's own entity, reports 0.415 on FB15k-237, above every sound figure in our tables. But an
-# encoder has to earn its cost against a tuned table of vectors.
+# None of this shows that graph networks are a dead end. NBFNet reports 0.415 on FB15k-237, above
+# every sound figure in our tables. But an encoder has to earn its cost against a tuned table of
+# vectors. `auto` is such a table combined with rules, and chapter 9 puts it to work.
 #
 # ## 8.10 Auditing a paper
 #
@@ -726,8 +757,8 @@ figures.decision()
 # - Tune the baselines as hard as the favourite, on validation. One setting can outweigh a method.
 # - Seeds show only part of the luck. Resample the test facts too, in groups.
 # - Judge a lead by its paired interval. Overlapping error bars settle nothing.
-# - On `world`, ComplEx-DURA leads, and no graph network beats a tuned TransE. Of the four methods,
-#   only LAN can answer for a new entity.
+# - On `world`, ComplEx-DURA leads the four methods, and none of the other three beats a tuned TransE.
+#   Of the four, only LAN can answer for a new entity. NBFNet beats them all, at a price.
 # - An average can hide a reversal, and many slices can invent one.
 #
 # <details><summary><b>Why pair the queries, but not the seeds?</b></summary>

@@ -169,7 +169,7 @@ def decision() -> Plot:
     rows = [
         (
             "Will new entities arrive\nbetween trainings?",
-            "TransE with the translation average,\nthen LAN against MEAN",
+            "Rules and NBFNet; or LAN, against\nTransE with the translation average",
         ),
         (
             "Is memory the\ntightest limit?",
@@ -182,7 +182,7 @@ def decision() -> Plot:
     ]
     heights = (3.1, 2.15, 1.2)
     questions = [box(ax, 1.7, y, text, GREY, 9) for y, (text, _) in zip(heights, rows, strict=True)]
-    last = box(ax, 1.7, 0.3, "ComplEx-DURA, with its weight tuned", BLUE, 9)
+    last = box(ax, 1.7, 0.3, "auto: tuned ComplEx-DURA, with rules", BLUE, 9)
     for index, (y, (_, answer)) in enumerate(zip(heights, rows, strict=True)):
         arrow(ax, questions[index], box(ax, 5.9, y, answer, BLUE, 9), "yes")
         arrow(ax, questions[index], [*questions, last][index + 1])

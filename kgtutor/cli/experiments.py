@@ -134,8 +134,8 @@ def classify(
     if csv is not None:
         output.show(result.triples)
     if str(csv) != "-":
-        data = {"accuracy": result.accuracy, "protocol": result.protocol, "caveat": run.caveat}
-        report(as_json, data, result)
+        data = {name: getattr(result, name) for name in ("accuracy", "baseline", "protocol")}
+        report(as_json, data | {"caveat": result.triples.attrs["caveat"]}, result)
 
 
 @commands.command()
