@@ -66,15 +66,18 @@ print(home)
 figures.same_shape()
 
 # %% [markdown]
-# Read the summary with care. The "train" facts of `abroad` are never trained on. They are what the
-# model may *read* when it is asked about that graph's test facts. So nothing that it learns can
-# belong to an entity. LAN, in chapter 4, met new entities too, but it built their vectors from
-# neighbours that it knew. Here it would know no one.
+# The last two lines of the summary describe `abroad`. Its "train" facts are never trained on. They
+# are what the model may *read* when it is asked about that graph's test facts. So nothing that it
+# learns can belong to an entity. A model that can answer on such a graph, where every entity is
+# new, is **fully inductive**.
+#
+# LAN, in chapter 4, met new entities too, but it built their vectors from neighbours that it knew.
+# Here it would know no one.
 #
 # Could chapter 3's message passing do the job, if every entity started with the same vector? It
 # would learn what *kind* of thing each one is. But two entities with surroundings of the same shape
 # would end with the same vector, and no decoder could tell which of them goes with Braga. In this
-# tiny graph, each colour stands for one vector.
+# tiny graph, messages cross each edge both ways, and each colour stands for one vector.
 
 # %%
 figures.twins()
@@ -93,9 +96,10 @@ roads = {"AB": 2.0, "AC": 5.0, "BC": 1.0, "BD": 7.0, "CD": 3.0, "DE": 2.0, "EC":
 figures.roads(roads)
 
 # %% [markdown]
-# How far is each town from A? A **walk** is a chain of edges, which may visit a town twice. Let
-# $x_l(v)$ be the length of the shortest walk to $v$ that has at most $l$ edges. At first only A is
-# reached: $x_0$ is 0 there, and $\infty$ elsewhere.
+# How far is each town from A? A **walk** is a chain of edges, which may visit a town twice. (The
+# paths that NBFNet follows are walks in this sense.) Let $x_l(v)$ be the length of the shortest
+# walk to $v$ that has at most $l$ edges. At first only A is reached: $x_0$ is 0 there, and $\infty$
+# elsewhere.
 #
 # Any other walk to $v$ is a walk to some neighbour $u$, followed by one edge, of length $w(u, v)$.
 # So each town takes the best offer from its neighbours. This is the **Bellman-Ford algorithm**:
@@ -136,7 +140,8 @@ check(shortest_distances)
 # ## 11.3 Change the arithmetic
 #
 # A distance uses two operations: $+$ *along* a walk, and $\min$ *across* walks. Call the first
-# $\otimes$ and the second $\oplus$, and let them be anything. The value of a pair is then
+# $\otimes$ and the second $\oplus$, and let them be anything. Take every walk of at most $L$ edges,
+# $e_1, \dots, e_k$, from a source $h$ to a node $v$. The value of the pair is
 #
 # $$x_L(v) = \bigoplus_{\text{walks from } h \text{ to } v} \; w(e_1) \otimes w(e_2) \otimes \dots \otimes w(e_k), \qquad k \le L.$$
 #
@@ -215,7 +220,8 @@ pd.DataFrame(growth).rename_axis(columns="length").map("{:,}".format)
 # then the node can merge the two *before* it sends them on, and keep a single value. Operations
 # that obey this **distributive law**, and have a zero and a one, are called a **semiring**. (We
 # also need the grouping of terms not to matter, nor the order of a sum.) In any semiring, the
-# **generalised Bellman-Ford algorithm** gives the total over all walks:
+# **generalised Bellman-Ford algorithm** gives the total over all walks. Its starting values $x_0$,
+# which mark the source, are called the **boundary condition**.
 #
 # $$x_0(v) = \begin{cases} \text{one} & v = h \\ \text{zero} & v \ne h \end{cases} \qquad\qquad x_l(v) = x_0(v) \,\oplus\, \bigoplus_{u \to v} x_{l-1}(u) \otimes w(u, v)$$
 #
@@ -277,7 +283,7 @@ for pair in ("max, add", "min, max", "add, add"):
 #
 # | Bellman-Ford | NBFNet | What is learned |
 # |---|---|---|
-# | "one", at the source | the **indicator** | a vector for each relation that can be asked |
+# | the boundary condition | the **indicator** | a vector for each relation that can be asked |
 # | $\otimes$, with an edge's value | the **message** | a vector for each relation that can be followed |
 # | $\oplus$ | **aggregate**, then **update** | a linear map |
 # | the result | the **score** | a small network |
@@ -291,8 +297,9 @@ figures.architecture()
 #
 # ### The indicator and the message
 #
-# The asked relation has a learned vector $\mathbf q$. In this chapter it owes nothing to the asking
-# entity $h$, which only says *where* to put it:
+# The asked relation has a learned vector $\mathbf q$, which plays the part of "one". Unlike the
+# query vectors of earlier chapters, it owes nothing to the asking entity $h$. That only says
+# *where* to put it:
 #
 # $$\mathbf x_0(v) = \begin{cases} \mathbf q & v = h \\ \mathbf 0 & v \ne h \end{cases}$$
 #
@@ -302,7 +309,8 @@ figures.architecture()
 # $$\mathbf m = \mathbf x_{l-1}(u) \odot \mathbf w_l(r), \qquad\qquad \mathbf w_l(r) = \mathbf q\,\mathbf W_{l,r}^\top + \mathbf b_{l,r}.$$
 #
 # The relation's vector is made from $\mathbf q$, so *borders* can matter for one question and be
-# shut off for another. With `relation_vectors="independent"`, it is just $\mathbf b_{l,r}$.
+# shut off for another. (With the setting `relation_vectors="independent"`, it is just
+# $\mathbf b_{l,r}$.)
 #
 # ### Exercise 11.4: Mark the asker
 #
@@ -342,15 +350,17 @@ check(message)
 # ### What can such vectors say?
 #
 # Before we learn them, let us set them by hand. Take $d = 2$ and two rounds, and simply add up the
-# messages. A 1 in a relation's vector is an open gate, and a 0 is a shut one.
+# messages. We leave $\mathbf x_0$ out of the sum, so only walks of exactly two edges count. A 1 in
+# a relation's vector is an open gate, and a 0 is a shut one.
 #
 # | $\mathbf w_l(r)$ | borders | currency | official language | any other |
 # |---|---|---|---|---|
 # | round 1 | (1, 1) | (0, 0) | (0, 0) | (0, 0) |
 # | round 2 | (0, 0) | (1, 0) | (0, 1) | (0, 0) |
 #
-# Put $\mathbf q = (1, 1)$ on Austria. After one round, each of its neighbours holds (1, 1). What
-# will the Euro hold after two? Once your exercises pass, delete `nbfnet.` twice below to use them.
+# Put $\mathbf q = (1, 1)$ on Austria. After one round, each of its neighbours holds (1, 1). Three
+# of them have the Euro as their currency in this graph. What will the Euro hold after two rounds?
+# Once your exercises pass, delete `nbfnet.` twice below to use them.
 
 # %%
 gates = torch.zeros(2, 1, 2 * abroad.num_relations, 2)  # round, query, relation, coordinate
@@ -406,8 +416,8 @@ check(rule_vectors)
 #
 # $$\mathbf x_l(v) = \mathbf x_{l-1}(v) + \operatorname{ReLU}\Big(\operatorname{LayerNorm}\big([\,\mathbf x_{l-1}(v) \,\Vert\, \mathbf a(v)\,]\,\mathbf U_l^\top + \mathbf c_l\big)\Big)$$
 #
-# **LayerNorm** shifts and scales a vector's $d$ numbers to have mean 0 and variance 1, and then
-# applies a learned gain and bias. It turns both $(1, 3)$ and $(100, 300)$ into $(-1, 1)$. You saw
+# **LayerNorm** shifts and scales a vector's $d$ numbers to have mean 0 and variance 1, which turns
+# both $(1, 3)$ and $(100, 300)$ into $(-1, 1)$. Then it applies a learned gain and bias. You saw
 # how fast counts of walks grow; this keeps a hub from drowning everything else.
 #
 # There is a price. A ReLU does not obey the distributive law, so the state is no longer exactly a
@@ -456,11 +466,11 @@ def total_in_dgl(states: Tensor, relations: Tensor, edges: Edges) -> Tensor:
 check(total_in_dgl)
 
 # %% [markdown]
-# Here is the whole layer in DGL. The first three lines under `with` are the sum. The branch after
-# them is the authors' richer aggregator, **PNA** (principal neighbourhood aggregation). It takes
-# the mean, maximum, minimum and standard deviation of a node's inputs, each at three scales that
-# depend on its degree. So the network need not choose between Katz's $\oplus$ and the widest
-# path's: it is given both, in $12d$ numbers.
+# Here is the whole layer in DGL, folded because it answers the exercise. The first three lines
+# under `with` are the sum. The branch after them is the authors' richer aggregator, **PNA**
+# (principal neighbourhood aggregation). It takes the mean, maximum, minimum and standard deviation
+# of a node's inputs, each at three scales that depend on its degree. So the network need not choose
+# between Katz's $\oplus$ and the widest path's: it is given both, in $12d$ numbers.
 
 # %%
 show_source(literal.bellman_ford_layer, folded=True)
@@ -487,7 +497,7 @@ show_source(literal.bellman_ford_layer, folded=True)
 # implement · ★★☆ · 7 min · about 3 lines
 #
 # Return the mean loss of a batch. `known` marks all of each query's training answers, *including*
-# the one that is asked for.
+# the one that is asked for. `check` compares gradients.
 
 
 # %%
@@ -541,7 +551,8 @@ run = kgtutor.train("nbfnet", home, mask="either", **small)
 run
 
 # %% [markdown]
-# `run.on` gives the same weights another graph to read. Now we can ask the opening question.
+# `run.on` gives the same weights another graph to read. Now we can ask the opening question. Its
+# answer is a test fact, so it is no edge of that graph.
 
 # %%
 there = run.on(abroad)
@@ -565,8 +576,8 @@ claim(result.mrr > 2 * result.baseline.mrr, "Abroad, NBFNet has over twice the b
 claim(abs(result.mrr - by_rules.mrr) < 0.07, "NBFNet and the rules are within 0.07 of each other.")
 
 # %% [markdown]
-# After a few seconds of training, it answers questions about countries that it has never seen,
-# about as well as thousands of rules do. Where does the score come from?
+# After seconds of training, it answers questions about countries that it has never seen, about as
+# well as thousands of rules do. Where does the score come from?
 
 # %%
 by_relation = pd.DataFrame(
@@ -636,8 +647,8 @@ claim(by_distance.loc[3, "L = 2"] > 0.2, "Two layers still score over 0.2 beyond
 # ## 11.7 Why the target edge must go
 #
 # A training query is made from a fact, such as (Bengaluru, city in, India). That fact is also an
-# edge of the graph that the model reads. Section 3.9 met this trap with an encoder. How much does
-# it matter to a model that has nothing but the graph?
+# edge of the graph that the model reads: the **target edge**. Section 3.9 met this trap with an
+# encoder. How much does it matter to a model that has nothing but the graph?
 #
 # ### Exercise 11.10: Hide nothing
 #
@@ -699,12 +710,13 @@ check(hidden_edges)
 #
 # Hide (Nepal, borders, India), and its mirror (India, borders, Nepal) is still there. Should that
 # go too? `mask="pair"` hides every fact that joins the two entities. The authors' code calls this
-# `remove_one_hop`, and uses it for FB15k-237 but not for WN18RR. `"either"` tosses a coin between
-# `"edge"` and `"pair"` for each query.
+# `remove_one_hop`, and uses it for FB15k-237 but not for WN18RR. (It also parts the asker from each
+# sampled negative.) `"either"` tosses a coin between `"edge"` and `"pair"` for each query.
 #
-# We test all four models twice. The first test is the usual one. For the second we deal the facts
-# of `abroad` again, one by one, and keep the test facts whose two entities are still joined by some
-# other fact. Those are the gaps left by someone who recorded a border from one side only.
+# We test all four models twice. The first test is the usual one, in which no fact joins the asker
+# to the answer. For the second we split `abroad` afresh, by fact and not by pair. We score only the
+# test facts whose two entities are still joined by some fact that the model can read. Those are the
+# gaps left by someone who recorded a border from one side only.
 
 # %%
 order = torch.randperm(len(abroad.facts), generator=torch.Generator().manual_seed(0))
@@ -732,9 +744,9 @@ claim(
 # %% [markdown]
 # Under `"pair"`, the answer to a training query is never the asker's neighbour. So the model learns
 # just that: **a neighbour is never the answer**. On a test that was split by pair this is always
-# true, and it earns a better score. On the right it throws away the easiest questions there are. It
-# sees that India borders Nepal, and concludes that Nepal does not border India. Even `"none"` does
-# well there, since a neighbour is the only thing that it ever learned to look for.
+# true, and it earns a better score. On the second test it throws away the easiest questions there
+# are. It sees that India borders Nepal, and concludes that Nepal does not border India. Even
+# `"none"` does well there, since a neighbour is the only thing that it ever learned to look for.
 #
 # So a mask is a statement about *how facts go missing*, and the model believes it. Choose the one
 # that matches your use, and not the one that tops a benchmark. If you do not know, `"either"` gives
@@ -777,8 +789,9 @@ claim(
 #
 # There are too many walks to weigh one by one, but you know a way round that. For each length from
 # 1 to $L$, and each node, return the weight of the heaviest walk from `source` that has *exactly*
-# that many edges, or `-torch.inf` if there is none. Rows of `edges` are (sender, receiver). Slopes
-# can be negative, and a walk may visit a node twice.
+# that many edges, or `-torch.inf` if there is none. Rows of `edges` are (sender, receiver), and
+# `slopes` has a row for each layer. A weight is a mean, as above. Slopes can be negative, and a
+# walk may visit a node twice.
 
 
 # %%
@@ -820,8 +833,9 @@ def without_facts(triples: Tensor, facts: Tensor) -> Tensor:
 check(without_facts)
 
 # %% [markdown]
-# A score means little alone, so we follow the answer's probability under the loss's softmax. Start
-# with Braga. Then try Portugal's continent, and see how many paths you must delete to shake it.
+# A score means little alone, so we follow the answer's probability, in a softmax that leaves out
+# the query's other true answers. Start with Braga. Then try Portugal's continent. Can you shake it
+# at all?
 
 # %%
 known = KnownAnswers(abroad.facts, abroad.num_entities, abroad.num_relations)
@@ -867,6 +881,9 @@ viz.explore(
 # %%
 whole, without = (beliefs(why.triple, facts)["Portugal"] for facts in ([], why.facts[0]))
 claim(without < whole / 5, "Without its heaviest path, Braga's answer loses over four fifths.")
+europe = there.explain("Portugal", "continent", "Europe", top=1)
+whole, without = (beliefs(europe.triple, facts)["Europe"] for facts in ([], europe.facts[0]))
+claim(without > whole / 2, "Without its own, Portugal's continent loses less than half.")
 
 # %% [markdown]
 # Braga's answer hangs by one thread, and Portugal's continent by many. When a deletion changes
@@ -878,8 +895,8 @@ claim(without < whole / 5, "Without its heaviest path, Braga's answer loses over
 # is as many random facts as the heaviest path has, from those that mention the asker or the answer
 # and are not on that path.
 #
-# We sort the queries into two groups, by whether there is a *detour*: a path, among those that
-# the search found, that shares no fact with the first.
+# We sort the queries into two groups, by whether there is a *detour*: a path, among those that the
+# search found, that shares no fact with the heaviest.
 
 # %%
 chance, rows = random.Random(0), []
@@ -951,10 +968,12 @@ claim(0.15 < agreement < 0.75, "Weight and effect have a rank correlation betwee
 #
 # find the bug · ★★☆ · 7 min · about 2 lines
 #
-# This should run the generalised Bellman-Ford algorithm for PageRank. $x_0$ is `1 - damping` at the
-# source, and an edge's value is `damping` divided by its sender's degree. `adjacency` is a
-# symmetric matrix of zeros and ones, with no empty row. The results should be probabilities, yet
-# after a few rounds they add up to more than 1. Find both faults.
+# This should run the generalised Bellman-Ford algorithm for PageRank. `damping` is the chance that
+# the walker goes on, which was 0.85 in section 11.3. An edge's value is `damping` divided by its
+# sender's degree. $x_0$ is `1 - damping` at the source, which turns visits into the chance of
+# ending at each node. `adjacency` is a symmetric matrix of zeros and ones, with no empty row. The
+# results should add up to less than 1, since longer walks are left out. Yet after a few rounds they
+# add up to more. Find both faults.
 
 
 # %%
@@ -1018,8 +1037,8 @@ claim(walker.mr < result.baseline.mr / 2, "Yet its mean rank is less than half t
 # $$\Pr(\text{hit}) = \sum_{j=0}^{k-1} \binom{n}{j}\, p^j\, (1 - p)^{n-j}$$
 #
 # **By hand.** An answer comes 101st against 1,000 rivals, which is no use to anyone. Then
-# $p = 0.1$, so about 5 of the 49 beat it, and it is almost surely in the top ten. Hits@10 among 50
-# asks only that the answer be in about the **top fifth**.
+# $p = 0.1$, so about 5 of the 49 beat it, and it is very likely to be in the top ten. Hits@10 among
+# 50 asks only that the answer be in about the **top fifth**.
 #
 # ### Exercise 11.15: Hits among a few
 #
@@ -1096,9 +1115,9 @@ load_record("nbfnet-world")
 
 # %% [markdown]
 # Next are GraIL's splits. Each is a pair of graphs like `home` and `abroad`, cut from FB15k-237 or
-# WN18RR; v1 is the smallest. We rank among **all** the entities. NBFNet's authors list only Hits@10
-# among 50 for these, so the published bars are from **RED-GNN** (Zhang and Yao, 2022). It is a
-# close relative, which passes messages only from the entities that the mark has reached.
+# WN18RR; v1 is the smallest. We rank among **all** the entities. NBFNet's repository lists only
+# Hits@10 among 50 for these, so the published bars are from **RED-GNN** (Zhang and Yao, 2022). It
+# is a close relative, which passes messages only from the entities that the mark has reached.
 
 # %%
 splits = [*(f"grail-fb237-v{version}" for version in (1, 2, 3, 4)), "grail-wn18rr-v1"]
@@ -1120,8 +1139,8 @@ viz.bars(scale, "test MRR, among all entities", "On a graph that training never 
 # are not by pair: many test facts join entities that another fact already joins. So the records use
 # `mask="edge"`, and section 11.7 tells you what `"pair"` would have done.
 #
-# The published figures show section 11.9's effect at full size. The two rows are from different
-# runs, and the second has more test facts, but the method is the same.
+# The published figures show section 11.9's effect at full size. The method is the same in both
+# rows. They come from different groups, though, and may not rank the same test facts.
 #
 # | NBFNet's Hits@10 | fb237 v1 | v2 | v3 | v4 | Source |
 # |---|---|---|---|---|---|
@@ -1264,14 +1283,18 @@ check(relation_graph)
 #   network framework for link prediction*. NeurIPS.
 #   [arXiv:2106.06935](https://arxiv.org/abs/2106.06935). Our account follows
 #   [the authors' code](https://github.com/DeepGraphLearning/NBFNet), and the scores are from its
-#   `README.md`. The time is from that of [NBFNet-PyG](https://github.com/KiddoZhu/NBFNet-PyG).
+#   `README.md`. The time for an epoch is from the `README.md` of
+#   [NBFNet-PyG](https://github.com/KiddoZhu/NBFNet-PyG).
 # - Teru, Denis and Hamilton (2020). *Inductive relation prediction by subgraph reasoning*. ICML.
 #   [arXiv:1911.06962](https://arxiv.org/abs/1911.06962). GraIL, and
 #   [its splits](https://github.com/kkteru/grail).
 # - Zhang and Yao (2022). *Knowledge graph reasoning with relational digraph*. WWW.
 #   [arXiv:2108.06040](https://arxiv.org/abs/2108.06040). The scores are from the 2022 `README.md`
 #   of [RED-GNN](https://github.com/LARS-research/RED-GNN).
-# - [AdaProp](https://github.com/LARS-research/AdaProp): `AdaProp poster.png`.
+# - AdaProp (2023). KDD. The scores are from `AdaProp poster.png`, in
+#   [its repository](https://github.com/LARS-research/AdaProp).
+# - Zhang, Cai and Wang (2020). DURA, as in chapter 7. The scores are from `result.png`, in
+#   [its repository](https://github.com/MIRALab-USTC/KGE-DURA).
 # - Shomer, Revolinsky and Tang (2024). *Towards better benchmark datasets for inductive knowledge
 #   graph completion*. [arXiv:2406.11898](https://arxiv.org/abs/2406.11898).
 # - Zhu, Yuan, Galkin, Xhonneux, Zhang, Gazeau and Tang (2023). A\*Net. NeurIPS. The settings are

@@ -69,7 +69,7 @@ def _(lengths, source, rounds):
     return shortest_distances(lengths.T, source, rounds)
 
 
-@distances.mistake("Your walks have exactly `rounds` edges. Let $x_0$ compete in every round.")
+@distances.mistake("Your walks have exactly `rounds` edges. Let the start compete in each round.")
 def _(lengths, source, rounds):
     x = shortest_distances(lengths, source, 0)
     for _ in range(rounds):
@@ -162,9 +162,28 @@ def _(*case):
     return with_rounds_from("old", "new", *case)
 
 
+@general.mistake("You send from the vector that you are filling. Send the last round's values.")
+def _(*case):
+    return with_rounds_from("start", "new", *case)
+
+
+@general.mistake("Each edge wipes out the offers before it. Use `plus` with the total so far.")
+def _(start, edges, values, plus, times, rounds):
+    x = start
+    for _ in range(rounds):
+        old, x = x, start.clone()
+        for (u, v), value in zip(edges.tolist(), values, strict=True):
+            x[v] = plus(start[v], times(old[u], value))
+    return x
+
+
 @general.mistake("Your edges run backwards. Column 0 sends, and column 1 receives.")
 def _(start, edges, *rest):
     return bellman_ford(start, edges.flip(1), *rest)
+
+
+def without_spaces(choice):
+    return str(choice).replace(" ", "")
 
 
 def not_a_semiring() -> str:
@@ -175,6 +194,7 @@ law = Exercise(
     not_a_semiring,
     title="Which one breaks the law?",
     kind="predict",
+    properties=without_spaces,
     difficulty=2,
     minutes=4,
     lines=1,
@@ -189,7 +209,7 @@ law = Exercise(
     """,
 )
 for guess, reply in {
-    "max, add": "Adding the same $c$ to two walks does not change which is the longer.",
+    "max, add": "Adding the same length to two walks does not change which is the longer.",
     "min, max": "The lower of two passes is still no worse after both roads cross a third.",
 }.items():
     law.mistake(reply)(lambda guess=guess: guess)
@@ -225,6 +245,13 @@ def _(entity, query, num_entities):
 @start.mistake("Every query marks every asker. Pair each row of the batch with its own entity.")
 def _(entity, query, num_entities):
     return torch.isin(torch.arange(num_entities), entity)[:, None] * query[:, None]
+
+
+@start.mistake("`[:, entity]` writes to every query's slice. Use `torch.arange(B)` for the `:`.")
+def _(entity, query, num_entities):
+    states = torch.zeros(len(entity), num_entities, query.shape[1])
+    states[:, entity] = query
+    return states
 
 
 def edges_of(triples, size):
@@ -345,12 +372,29 @@ layer = Exercise(
 )
 
 
-@layer.mistake("$\\mathbf x_0$ is missing from the sum. It joins in every layer.")
+@layer.mistake("`start` is missing from the sum. It joins in every layer.")
 def _(states, start, *rest):
     return one_layer(states, 0 * start, *rest)
 
 
-@layer.mistake("The short cut is missing: add the old state to the result.")
+@layer.mistake("The messages are added to `states`. Add them to `start`.")
+def _(states, start, *rest):
+    return one_layer(states, states, *rest)
+
+
+@layer.mistake("`a[:, receiver] += messages` keeps one message for each node. Use `index_add`.")
+def _(states, start, relations, edges, weight, bias):
+    received = start.clone()
+    received[:, edges.receiver] += message(states, relations, edges)
+    return one_layer(states, received, 0 * relations, edges, weight, bias)
+
+
+@layer.mistake("The linear map's `bias` is missing. Add it before the LayerNorm.")
+def _(states, start, relations, edges, weight, bias):
+    return one_layer(states, start, relations, edges, weight, 0 * bias)
+
+
+@layer.mistake("The last step is missing: add the old state to the result.")
 def _(states, *rest):
     return one_layer(states, *rest) - states
 
@@ -434,6 +478,7 @@ loss = Exercise(
         (torch.tensor([[0.0, 9.0, 0.0]]), torch.tensor([0]), torch.tensor([[True, True, False]]))
     ],
     random_case=loss_case,
+    gradients=["scores"],
 )
 
 
@@ -452,6 +497,11 @@ def _(scores, answer, known):
     return F.cross_entropy(scores.masked_fill(known, -torch.inf), answer)
 
 
+@loss.mistake("That is the batch's total. Return the mean.")
+def _(scores, answer, known):
+    return query_loss(scores, answer, known) * len(answer)
+
+
 def with_nothing_hidden() -> str:
     return "lower, worse"
 
@@ -460,6 +510,7 @@ copying = Exercise(
     with_nothing_hidden,
     title="Hide nothing",
     kind="predict",
+    properties=without_spaces,
     minutes=3,
     lines=1,
     hints=[
@@ -531,6 +582,11 @@ def _(edges, batch, num_relations):
     return one_way_only(edges, torch.cat([batch, batch.flip(1)]), num_relations)
 
 
+@hiding.mistake("An inverse edge has its ends exchanged, but also the relation `r + R`.")
+def _(edges, batch, num_relations):
+    return hidden_edges(edges, batch, 0)
+
+
 def heaviest_walks(slopes: Tensor, edges: Tensor, source: int, num_nodes: int) -> Tensor:
     sender, receiver = edges.unbind(1)
     unreached = torch.full((num_nodes,), -torch.inf)
@@ -577,9 +633,27 @@ def _(slopes, *rest):
     return heaviest_walks(slopes, *rest) * torch.arange(1, len(slopes) + 1)[:, None]
 
 
-@walks.mistake("Every step uses the first layer's slopes. Step $l$ should use row $l$.")
+@walks.mistake("Every step uses the first layer's slopes. Each step should use its own row.")
 def _(slopes, *rest):
     return heaviest_walks(slopes[:1].expand_as(slopes), *rest)
+
+
+def with_each_round_from(first, slopes, edges, source, num_nodes):
+    best, rows = torch.where(torch.arange(num_nodes) == source, 0.0, -torch.inf), []
+    for length, slope in enumerate(slopes, start=1):
+        best = first(best).scatter_reduce(0, edges[:, 1], best[edges[:, 0]] + slope, "amax")
+        rows.append(best / length)
+    return torch.stack(rows)
+
+
+@walks.mistake("Shorter walks stay in the running. Start each round afresh, from `-torch.inf`.")
+def _(*case):
+    return with_each_round_from(torch.clone, *case)
+
+
+@walks.mistake("A node with no walk gets 0, which beats a negative total. Use `-torch.inf`.")
+def _(*case):
+    return with_each_round_from(torch.zeros_like, *case)
 
 
 def without_facts(triples: Tensor, facts: Tensor) -> Tensor:
@@ -629,6 +703,11 @@ def _(triples, facts):
 @deleting.mistake("Those are the triples to delete. Return the others.")
 def _(triples, facts):
     return triples[(triples[:, None] == facts).all(2).any(1)]
+
+
+@deleting.mistake("`torch.isin` looks up each id alone. A whole row must agree with one fact.")
+def _(triples, facts):
+    return triples[~torch.isin(triples, facts).all(1)]
 
 
 def pagerank(adjacency: Tensor, source: int, damping: float, rounds: int) -> Tensor:
@@ -687,6 +766,12 @@ def _(adjacency, source, damping, rounds):
     return pagerank(adjacency, source, damping, rounds) * degree[source] / degree
 
 
+@walker.mistake("Only the longest walks are left. Add the starting values in every round.")
+def _(adjacency, source, damping, rounds):
+    step = damping * adjacency / adjacency.sum(1, keepdim=True)
+    return (1 - damping) * step.matrix_power(rounds)[source]
+
+
 def sampled_hits(ranks: Tensor, rivals: int, drawn: int, k: int) -> Tensor:
     p = (ranks.double() - 1) / rivals
     return sum(math.comb(drawn, j) * p**j * (1 - p) ** (drawn - j) for j in range(k))
@@ -720,7 +805,7 @@ sampled = Exercise(
 )
 
 
-@sampled.mistake("With $k$ rivals ahead, the rank is $k + 1$. Stop the sum at $k - 1$.")
+@sampled.mistake("With `k` rivals ahead, the rank is `k + 1`. Stop the sum at `k - 1`.")
 def _(ranks, rivals, drawn, k):
     return sampled_hits(ranks, rivals, drawn, k + 1)
 
