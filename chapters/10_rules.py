@@ -6,7 +6,7 @@
 # country usually share a time zone.
 #
 # That last sentence is a **rule**. It does not mention Bern, it is not always right, and you can
-# find out how often it is right by counting. This chapter's model is a few thousand such rules,
+# find out how often it is right by counting. This chapter's model is thousands of such rules,
 # after **AnyBURL** (Meilicke et al., 2019). It has no vectors, no loss and no gradient. Yet it
 # comes close to the best embeddings in this book, and it can tell you why it gave each answer.
 #
@@ -16,27 +16,32 @@
 # - see two ways in which a rule can look better than it is, and guard against both;
 # - turn many rules into one ranking, and read the reasons for an answer;
 # - carry the rules to countries that they have never seen;
-# - find out, query by query, where rules beat embeddings and where they lose.
+# - find out, query by query, where rules beat embeddings and where they lose;
+# - combine the two into a better model, and see which part of its gain to distrust.
 #
-# **Time:** about 75 minutes with the core exercises, and two hours with all of them. **You need:**
-# chapter 1. Section 10.10 uses the model of chapter 7, but not its theory.
+# **Time:** about 100 minutes with the core exercises, and nearly three hours with all of them.
+# **You need:** chapter 1. Sections 10.10 and 10.11 use the model of chapter 7, but not its theory.
 
 # %%
 import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
 
+import textwrap
+from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, show_source, solution, start_chapter
-from kgtutor.data import KnowledgeGraph, with_reciprocals
+from kgtutor.data import KnowledgeGraph, KnownAnswers, with_reciprocals
+from kgtutor.evaluation import evaluate
 from kgtutor.figures import rules as figures
 from kgtutor.figures.shared import leads
-from kgtutor.models import rules, wording
+from kgtutor.models import Scorer, auto, combiner, evidence, rules, wording
 from kgtutor.recipes import beside_published, load_record
+from kgtutor.recipes.published import PUBLISHED
 from kgtutor.runs import compare_runs
 
 start_chapter("rules")
@@ -194,8 +199,8 @@ figures.doubling_back()
 #
 # Count the paths X, A, B, Y whose four entities all differ. The three steps' matrices have zeros
 # on their diagonals. You need no loop. Start from all the walks, subtract those that go back to X
-# and those that go back to A, and clear the diagonal to remove the rings. Beware: one kind of walk
-# goes back to X *and* to A.
+# (B = X) and those that go back to A (Y = A), and clear the diagonal to remove the rings. Beware:
+# one kind of walk goes back to X *and* to A.
 
 
 # %%
@@ -255,7 +260,7 @@ claim(
 )
 
 # %% [markdown]
-# Every mark that the rule has lost came from reading the answer.
+# Object identity took away only correct predictions: those that came from reading the answer.
 #
 # Now write some rules of your own. The widget starts with Bern's first reason. Three things to try:
 #
@@ -318,7 +323,8 @@ figures.features(toy)
 # vectorise · ★★☆ · 8 min · about 3 lines
 #
 # Remove the loops. `has` is $\mathbf F$, and `constant[k]` is the entity that feature `k` names.
-# No entity has a feature that names itself.
+# No entity has a feature that names itself. The loops apply object identity: the entity that the
+# head names is no candidate for X, even if it has the body.
 
 
 # %%
@@ -344,8 +350,9 @@ check(constant_counts)
 # from, many will be perfect by chance. Chapter 8 calls this the winner's curse.
 #
 # We can measure that luck. Deal the entities of `world` into two halves. Find rules with constants
-# on the first half, and mark them again on the second. (To keep the cell short, we leave out the
-# small correction for object identity.)
+# on the first half, and mark them again on the second. Below, `has` is $\mathbf F$, and `early` and
+# `late` are $\mathbf F^\top \mathbf F$ for the two halves. (To keep the cell short, we leave out
+# the small correction for object identity.)
 
 # %%
 entity, relation, other_end = with_reciprocals(world.train, world.num_relations).T
@@ -358,7 +365,7 @@ torch.manual_seed(0)
 in_first = torch.rand(world.num_entities) < 0.5
 early, late = (half.T @ half for half in (has[in_first], has[~in_first]))
 testable = (early >= 2) & (late.diagonal()[:, None] > 0)
-given, concluded = testable.fill_diagonal_(False).nonzero().T
+given, concluded = testable.fill_diagonal_(False).nonzero().T  # each rule's body and head
 retested = pd.DataFrame(
     {
         "correct": early[given, concluded].long(),
@@ -459,9 +466,13 @@ check(successes_needed)
 #
 # 1. For each relation and each length, keep the bodies that join the ends of the most facts.
 # 2. Count each one's predictions under object identity. If there are too many to walk, count from
-#    a random sample of the entities.
+#    a random sample of the entities. Drop a rule that walks many paths for little confidence, as
+#    it would slow every query: one of confidence $c$ may cost $c$ times `reach` paths a query.
 # 3. Count the rules with constants. Of both kinds, keep the rules that are right at least twice,
 #    and whose confidence is not tiny.
+#
+# In the source, `effort` and `reach` are settings. `count_loops` finds rules for facts that join an
+# entity to itself, which we go on ignoring.
 
 # %%
 show_source(rules.Rules.count, rules.Rules.worth_keeping)
@@ -499,10 +510,10 @@ claim(
 claim(~on_valid.ranks["joined"], "No training fact joins the two ends of any validation fact.")
 
 # %% [markdown]
-# These rules are true, and none of them can find a single hidden fact. A path of one step needs a
-# training fact between the same two entities, and `world` is split by pair so that there is none
-# (section 1.8). On a graph that is split carelessly, such rules would earn a splendid score. So
-# mining is also a quick audit: read the top of the table before you believe a benchmark.
+# These rules are nearly always right, and none of them can find a single hidden fact. A path of one
+# step needs a training fact between the same two entities, and `world` is split by pair so that
+# there is none (section 1.8). On a graph that is split carelessly, such rules would earn a splendid
+# score. So mining is also a quick audit: read the top of the table before you believe a benchmark.
 #
 # Which kinds of rule do earn their keep? We mine again with less.
 
@@ -609,8 +620,8 @@ check(max_plus_ranks)
 
 # %% [markdown]
 # Noisy-or uses more of the evidence. But are the witnesses independent? Here are the five best
-# reasons to think that Germany borders Luxembourg. The first is a rule with constants, "a country
-# in Western Europe borders Germany", so its one fact does not join the two ends.
+# reasons to think that Germany borders Luxembourg. The first is a rule with constants. Its one
+# fact does not join the two ends, so the rule is written under it, with Luxembourg as X.
 
 # %%
 echoes = run.explain("Germany", "borders", "Luxembourg")
@@ -653,9 +664,9 @@ claim(
 )
 
 # %% [markdown]
-# On `world`, the extra evidence outweighs the echoes. Do not count on that elsewhere. Ott et al.
-# (2021) report a test MRR on WN18RR of 0.494 for the maximum, and only 0.454 for noisy-or of *all*
-# the rules.
+# On `world`, the extra evidence outweighs the echoes. Do not count on that elsewhere. The
+# documentation of SAFRAN, another system of rules (Ott et al., 2021), reports a test MRR on WN18RR
+# of 0.494 for the maximum, and only 0.454 for noisy-or of *all* the rules.
 #
 # `aggregation` also takes a function. **Change `rules.noisy_or` to `noisy_or`** to rank with your
 # answer to exercise 10.9, and then try an idea of your own. Your function has the last word: its
@@ -821,7 +832,7 @@ claim(
 )
 
 # %% [markdown]
-# Counting has nearly matched a well-tuned embedding. Have the two learned the same things? An
+# Counting has nearly matched a strong embedding. Have the two learned the same things? An
 # average cannot say.
 #
 # ### Exercise 10.12: The better of two
@@ -830,7 +841,7 @@ claim(
 #
 # Two models each rank the answer first on half of the queries, and tenth on the rest. So each has
 # an MRR of 0.55. They succeed independently of each other. An **oracle**, who knows the answers,
-# picks the better of their two ranks for each query. What is its MRR?
+# picks the better of their two ranks for each query. What is its MRR? Do not round it.
 
 
 # %%
@@ -927,7 +938,8 @@ claim(
 # So the rules do lean towards well-connected entities. That helps when the answer is one, and hurts
 # when it is not.
 #
-# The rules' win on `borders` has a simpler cause. Here are the best wrong answers to one query.
+# On `borders` the embedding has a simpler fault. Here are one query's best answers that are not in
+# the graph.
 
 # %%
 pd.DataFrame(
@@ -953,7 +965,7 @@ claim(
 
 # %% [markdown]
 # A country is very like its neighbours, so the embedding thinks that it borders itself. Object
-# identity forbids that answer. It is a real win but a shallow one, and section 7.9's
+# identity forbids that answer. It is a real advantage but a shallow one, and section 7.9's
 # `irreflexive=True` gives an embedding the same knowledge.
 #
 # So the two models reach about the same score by different routes. How much does each know that
@@ -983,11 +995,299 @@ claim(
 # that we need not choose between rules and embeddings. The two could be combined.
 
 # %% [markdown]
-# ## 10.11 At benchmark scale
+# ## 10.11 The two together
+#
+# A **combiner** is a small network that tries the oracle's job without seeing the answer. It reads
+# what the two models say of a candidate, and gives it a new score. The library's `auto` model is
+# built round one. We now build our own, from the rules and the embedding that we have.
+
+# %%
+figures.combining()
+
+# %% [markdown]
+# ### A shortlist, and five clues
+#
+# Nearly every entity is a hopeless answer, so the combiner looks only at a **shortlist**. We give
+# each candidate the better of its two ranks, and keep the best 50. Answers that the training facts
+# already give are skipped. Each candidate is then described by five numbers. The library calls
+# them features. We say **clues**, as section 10.4 has taken that word.
+#
+# | Clue | Why it may help |
+# |---|---|
+# | The embedding's log softmax | A raw score means little until it is set against its rivals. |
+# | The rules' score | It is the second opinion. |
+# | The log of the candidate's degree | The rules lean towards hubs. |
+# | Is it the entity that we ask about? | The embedding thinks that Vietnam borders itself. |
+# | Does it already answer this relation, for any entity? | Asked for Spain's cities, one that has a country already is a poor guess. |
+
+# %%
+SHORTLIST = 50
+CLUES = ["embedding", "rules", "degree", "itself", "already answers"]
+everyone = torch.arange(world.num_entities)
+_, answered_relation, its_answer = with_reciprocals(world.train, world.num_relations).T
+answers_already = torch.zeros(2 * world.num_relations, world.num_entities)
+answers_already[answered_relation, its_answer] = 1
+
+
+def scores_of(trained: kgtutor.Run) -> Callable[[Tensor, Tensor], Tensor]:
+    """A run as a function on the CPU: entity [B], relation [B] -> scores [B, N]"""
+    candidates, device = trained.scorer().candidates, trained.model.device
+    return lambda *query: candidates(*(ids.to(device) for ids in query)).detach().cpu()
+
+
+def answers_in(facts: Tensor, entity: Tensor, relation: Tensor) -> Tensor:
+    """Which entities answer each query, according to `facts`? [B, N]"""
+    known = KnownAnswers(facts, world.num_entities, world.num_relations)
+    return known.contains(entity[:, None], relation[:, None], everyone)
+
+
+by_embedding, by_rules = scores_of(embedded), scores_of(run)
+
+
+def shortlist(entity: Tensor, relation: Tensor, skip: Tensor) -> tuple[Tensor, Tensor]:
+    """entity [B], relation [B], skip [B, N] -> candidates [B, K], clues [B, K, 5]"""
+    soft = by_embedding(entity, relation).masked_fill(skip, -1e4).log_softmax(1)
+    voted = by_rules(entity, relation).masked_fill(skip, -1)
+    places = [scores.argsort(descending=True).argsort() for scores in (soft, voted)]
+    listed = torch.minimum(*places).topk(SHORTLIST, largest=False).indices
+    clues = [
+        soft.gather(1, listed),
+        voted.gather(1, listed),
+        world.degrees[listed].log1p(),
+        listed == entity[:, None],
+        answers_already[relation[:, None], listed],
+    ]
+    return listed, torch.stack([clue.float() for clue in clues], dim=2)
+
+
+# %% [markdown]
+# ### The loss
+#
+# We want the right answer at the top of its shortlist, so we use a softmax loss. A query may have
+# several right answers, and they should not compete. So each right answer $t$ is set against the
+# query's wrong candidates $w$ alone, just as in a filtered rank:
+#
+# $$\text{loss} = -\log \frac{e^{f_t}}{e^{f_t} + \sum_w e^{f_w}}.$$
+#
+# If the right answer and three wrong ones all score the same, the loss is $-\log(1/4) = 1.39$.
+# Raise the right one by $\log 3$, and it falls to $-\log(3/6) = 0.69$.
+#
+# ### Exercise 10.13: The combiner's loss
+#
+# implement · ★★☆ · 10 min · about 3 lines
+#
+# Add up this loss over every right answer of every query. A candidate is right, wrong or neither,
+# and one that is neither plays no part. A query may have no right answer, but it always has a wrong
+# one. Scores may be too large for `exp`. `check` compares gradients.
+
+
+# %%
+def ranking_loss(scores: Tensor, right: Tensor, wrong: Tensor) -> Tensor:
+    """scores [B, K], right [B, K] and wrong [B, K] of booleans -> one number"""
+    raise NotImplementedError
+
+
+check(ranking_loss)
+
+# %% [markdown]
+# ### Which facts should it learn from?
+#
+# The combiner must learn how far to trust each model **about a fact that the model has not seen**.
+# Training facts cannot teach that. The test facts could, but then the test score would measure
+# memory, and we would have nothing left to judge by. That leaves the validation facts.
+#
+# To see that it matters, we prepare two lessons of the same size: the validation facts, and a
+# sample of the training facts. Here is what the right answer looks like in each.
+
+
+# %%
+def lesson(facts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A query for each end of each fact -> clues [B, K, 5], right [B, K], wrong [B, K]"""
+    entity, relation, answer = world.queries(facts).T.contiguous()
+    skip = answers_in(world.train, entity, relation) & (everyone != answer[:, None])
+    listed, clues = shortlist(entity, relation, skip)
+    true = answers_in(torch.cat([world.train, facts]), entity, relation)
+    return clues, listed == answer[:, None], ~true.gather(1, listed)
+
+
+torch.manual_seed(0)
+seen = world.train[torch.randperm(len(world.train))[: len(world.valid)]]
+lessons = {"validation facts": lesson(world.valid), "training facts": lesson(seen)}
+typical = pd.DataFrame(
+    {
+        source: [right.any(1).float().mean().item(), *clues[right].mean(0).tolist()]
+        for source, (clues, right, _) in lessons.items()
+    },
+    index=["share on the shortlist", *(f"mean clue: {clue}" for clue in CLUES)],
+)
+typical.round(2)
+
+# %%
+flattery = typical["training facts"] - typical["validation facts"]
+claim(
+    typical.loc["share on the shortlist", "validation facts"] > 0.85,
+    "The shortlist holds over 85% of the validation answers.",
+)
+claim(
+    flattery["mean clue: embedding"] > 1 and abs(flattery["mean clue: rules"]) < 0.1,
+    "The embedding is far surer of a training fact than of a hidden one. The rules are not.",
+)
+
+# %% [markdown]
+# The embedding has learned its training facts by heart. The rules have not, thanks to object
+# identity. And look at the last clue. The answer of a training fact *always* answers that relation
+# already, because of that very fact. A combiner that learns from these facts will turn down every
+# candidate that does not.
+#
+# Now we fit one network to each lesson. **Change `combiner.ranking_loss` to `ranking_loss`** to
+# train with your own.
+
+
+# %%
+def fit(clues: Tensor, right: Tensor, wrong: Tensor) -> nn.Module:
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Linear(len(CLUES), 16), nn.SiLU(), nn.Linear(16, 1), nn.Flatten())
+    optimizer = torch.optim.Adam(network.parameters(), lr=0.05)
+    for _ in range(150):
+        optimizer.zero_grad()
+        combiner.ranking_loss(network(clues), right, wrong).backward()
+        optimizer.step()
+    return network.requires_grad_(False)
+
+
+def combined(network: nn.Module, entity: Tensor, relation: Tensor) -> Tensor:
+    """The shortlist in the network's order, then the rest in the embedding's. [B, N]"""
+    listed, clues = shortlist(entity, relation, answers_in(world.train, entity, relation))
+    return (by_embedding(entity, relation) - 1000).scatter(1, listed, network(clues))
+
+
+networks = {source: fit(*each) for source, each in lessons.items()}
+on_test = contest["mrr"].to_dict() | {
+    f"combined, fitted on {source}": evaluate(Scorer(partial(combined, network)), world).mrr
+    for source, network in networks.items()
+}
+viz.bars(on_test, "test MRR", "Two models, and two ways to combine them")
+
+# %%
+better_part = contest["mrr"].max()
+claim(
+    on_test["combined, fitted on validation facts"] > better_part + 0.02,
+    "Fitted on validation facts, the combination beats both its parts by over 0.02.",
+)
+claim(
+    on_test["combined, fitted on training facts"] < better_part,
+    "Fitted on training facts, it is worse than the better part alone.",
+)
+
+# %% [markdown]
+# A tiny network has beaten both models, and the same network, with the wrong lesson, does harm.
+# Not all of the gain is teamwork: the last three clues come from neither model.
+#
+# There is a price. The validation facts have become training data, so a validation score is now
+# optimistic. The combination has also learned from more facts than its parts did. Report it as
+# **a combination fitted on validation**, so that nobody takes it for a like-for-like contest.
+#
+# ### The library's version
+#
+# `kgtutor.train("auto", world)` does all this with a longer shortlist and more clues, such as the
+# best confidence of each kind of rule. Its `Ranker` learns a correction to the embedding's score,
+# so it has a sensible start when there is little to learn from. In `combine`, it is fitted to the
+# validation facts. If one of the parts, or the frequency baseline, still validates better, that
+# one answers instead.
+
+# %%
+print(textwrap.fill(f"{len(evidence.FEATURES)} clues: {'; '.join(evidence.FEATURES)}", 100))
+show_source(combiner.Ranker, auto.Auto.teach_ranker, auto.Auto.combine)
+show_source(combiner.ranking_loss, folded=True)
+
+# %% [markdown]
+# ### A gain that is not knowledge
+#
+# One of those clues is `joined`: does a training fact, of any relation and in either direction,
+# already join the candidate to the entity that we ask about? We left it out of ours. It is worth
+# something even with no network at all. Just rank every joined candidate last.
+#
+# ### Exercise 10.14: Joined candidates last
+#
+# predict, then run · ★☆☆ · 3 min · about 1 line
+#
+# On some graph, a quarter of the test queries have an answer that is joined to the entity asked
+# about. A model ranks all those answers first, and its MRR over all the queries is 0.7. You now
+# rank every joined candidate last, among a million entities. No other answer's rank changes. What
+# is the new MRR, to two decimal places?
+
+
+# %%
+def mrr_with_joined_last() -> float:
+    raise NotImplementedError
+
+
+check(mrr_with_joined_last)
+
+# %% [markdown]
+# We try it on `world`, with the embedding and with the quick rules of two steps. Then we deal the
+# same facts again, one by one, as if they had gone missing at random, and mine those rules afresh.
+
+
+# %%
+def with_and_without(scores: Callable[..., Tensor], graph: KnowledgeGraph) -> dict[str, float]:
+    joined = torch.zeros(graph.num_entities, graph.num_entities, dtype=torch.bool)
+    joined[graph.train[:, 0], graph.train[:, 2]] = True
+    joined = joined | joined.T
+
+    def demoted(entity: Tensor, relation: Tensor) -> Tensor:
+        return scores(entity, relation) - 1000 * joined[entity]
+
+    return {
+        "as it is": evaluate(Scorer(scores), graph).mrr,
+        "joined candidates last": evaluate(Scorer(demoted), graph).mrr,
+        "share joined": joined[graph.test[:, 0], graph.test[:, 2]].float().mean().item(),
+    }
+
+
+at_random = kgtutor.data.split(world, by="triple")
+short_rules = variants["up to 2 steps", "with constants"]
+dealt_rules = kgtutor.train("rules", at_random, length=2, progress=False)
+trick = pd.DataFrame(
+    {
+        "complex-dura, split by pair": with_and_without(by_embedding, world),
+        "rules, split by pair": with_and_without(scores_of(short_rules), world),
+        "rules, split at random": with_and_without(scores_of(dealt_rules), at_random),
+    }
+).T
+print(f"Split at random, {trick['share joined'].iloc[-1]:.0%} of the test facts are joined.")
+viz.bars(trick.drop(columns="share joined"), "test MRR", "One trick, and two ways to hide facts")
+
+# %%
+gained = trick["joined candidates last"] - trick["as it is"]
+claim(trick["share joined"].iloc[:2] == 0, "Split by pair, no test fact is joined.")
+claim(gained.iloc[:2] > 0.005, "There the trick adds over 0.005 to each model's MRR.")
+claim(gained.iloc[-1] < -0.15, "Split at random, it costs more than 0.15.")
+
+# %% [markdown]
+# Split by pair, a joined candidate is *never* the hidden answer. So the trick removes rivals and
+# cannot lose. It knows nothing about countries, only about how the test was made. FB15k-237 has the
+# same habit, since its makers removed every validation and test fact whose two entities are joined
+# in training. A combiner that is fitted on such a validation split finds the trick for itself.
+#
+# Now suppose that you want to fill the gaps in a real graph. It says that Spain borders France, but
+# not that France borders Spain. That is the surest suggestion that you could make, and the trick
+# ranks it last. A fair test of finding *new* links is a poor guide to what a graph lacks.
+#
+# That is why `auto` has **two networks**. The `Ranker` is fitted on validation, and `evaluate` uses
+# it. The other, `Chances`, gives the probabilities of `predict` and `suggest` (chapter 9). For its
+# lesson, `auto` hides some training facts at random, joined or not, and trains both parts without
+# them. It also meets queries that lack nothing, which teach it to say "none of these". A softmax
+# could never say that.
+#
+# The next section measures how much of `auto`'s gain on FB15k-237 is owed to the trick.
+
+# %% [markdown]
+# ## 10.12 At benchmark scale
 #
 # Here are published test MRRs on three large graphs. The rules are AnyBURL's, as reported by
-# PyClause, a library by its authors. SAFRAN is the system of Ott et al. (2021), which has its
-# own way to aggregate, and the last row is from section 7.9.
+# PyClause, a library by AnyBURL's authors. The third row is from SAFRAN's documentation; that
+# system has its own way to aggregate. The last row is from section 7.9.
 #
 # | | FB15k-237 | WN18RR | YAGO3-10 |
 # |---|---|---|---|
@@ -1009,14 +1309,62 @@ for each in benchmarks:
 beside_published(*benchmarks).round(3)
 
 # %% [markdown]
-# Note the `length` that each recipe can afford. The number of paths grows as the degree to the power of the
-# length. WN18RR is sparse, so long paths are few and cheap. FB15k-237 is dense and full of hubs,
-# and each further step costs far more.
+# Note the `length` that each recipe can afford. The number of paths grows as the degree to the
+# power of the length. WN18RR is sparse, so long paths are few and cheap. FB15k-237 is dense and
+# full of hubs, and each further step costs far more.
 #
 # The published rules come from another miner, with more kinds of rule. So a gap between the two
 # columns compares two systems, and is not a failed or a bettered reproduction.
 #
-# ## 10.12 AnyBURL and this book
+# ### The combination
+#
+# Here are the test MRRs of `auto`, **a combination fitted on validation**, beside published results
+# of single models. The recipes that end in `-long` are given more work; the others use the
+# defaults. "No direct edges" is the setting `direct_edges=False`. It hides the clue `joined` from
+# the combiner, and the rules of one step too, since they would give it away.
+
+# %%
+graphs = ["world", "codex-s", "fb15k-237", "fb15k-237-long", "wn18rr-long"]
+combinations = {f"auto-{each}": load_record(f"auto-{each}") for each in graphs}
+rival_on = {"codex-s": "complex-dura", "fb15k-237": "nbfnet", "wn18rr": "nbfnet"}
+reported = {}
+for recipe, each in combinations.items():
+    print(f"{recipe}: {each.provenance}")
+    if each:
+        rival = each.recipe.dataset, rival_on.get(each.recipe.dataset)
+        published, paper = PUBLISHED.get(rival, (float("nan"), ""))
+        reported[recipe] = {**each.summary()["mrr"], "published": published, "source": paper}
+pd.DataFrame.from_dict(reported, orient="index").round(3)
+
+# %% [markdown]
+# The published figures for FB15k-237 and WN18RR are those of NBFNet, the model of chapter 11. Its
+# settings for FB15k-237 also profit from the missing joined pairs, so compare it with the column
+# `auto`. WN18RR is a different case. Many of its test facts are joined in training, so there a
+# direct edge is real evidence, and to hide it is a handicap.
+#
+# We can now split the gain on FB15k-237 in two: what is left without direct edges, and what they
+# add. The embedding alone is a separate run with its own settings, so the shares are rough.
+
+# %%
+alone = load_record("dura-fb15k-237")
+print(f"dura-fb15k-237: {alone.provenance}")
+for recipe in ("auto-fb15k-237", "auto-fb15k-237-long"):
+    if alone and recipe in reported:
+        start = alone.summary().loc["complex-dura", "mrr"]
+        blind, full = (reported[recipe][variant] for variant in ("no direct edges", "auto"))
+        print(
+            f"{recipe}: embedding alone {start:.3f}, no direct edges {blind:.3f}, auto {full:.3f}."
+            f"\n  Direct edges give {(full - blind) / (full - start):.0%} of the gain."
+        )
+        claim(full > max(blind, start), "It beats the embedding, and does best with direct edges.")
+    else:
+        print(f"{recipe}: there is nothing to compare until both recipes have been run.")
+
+# %% [markdown]
+# On FB15k-237, the part that direct edges give is a fact about the benchmark. Do not expect it on
+# a graph whose facts went missing by accident.
+#
+# ## 10.13 AnyBURL and this book
 #
 # | | AnyBURL and PyClause | This book |
 # |---|---|---|
@@ -1026,8 +1374,9 @@ beside_published(*benchmarks).round(3)
 # | Candidates | PyClause keeps about 100 for a query. | Every entity is ranked. |
 #
 # Both use object identity, default to five unseen failures, and break the last ties by frequency.
+# We also drop the closed paths that cost more than `reach` allows (section 10.6).
 #
-# ## 10.13 Try it on another graph
+# ## 10.14 Try it on another graph
 #
 # Rules are a good first model for a new graph, since they need little tuning and you can read them.
 # Set `DATA` and run this section, which needs only the chapter's imports. A benchmark is downloaded
@@ -1084,7 +1433,10 @@ leads(comparison.against("rules"), "the rules")
 #   rule from outranking a proven one.
 # - Max-plus trusts the best rule. Noisy-or adds up the evidence, and counts echoes as evidence.
 # - The explanation is the computation. Closed paths also carry over to a graph of new entities.
-# - Rules and embeddings score about the same, but on different queries.
+# - Rules and embeddings score about the same, but on different queries. A combiner that learns from
+#   held-out facts beats both.
+# - On a split by pair, ranking joined candidates last raises the score. The same trick
+#   would ruin suggestions for a real graph.
 #
 # <details><summary><b>A rule is right every time on the training graph. How many new facts does it find there?</b></summary>
 #
@@ -1117,6 +1469,14 @@ leads(comparison.against("rules"), "the rules")
 #
 # </details>
 #
+# <details><summary><b>Your graph has no validation facts. What can a combiner learn from?</b></summary>
+#
+# Hide some training facts, train both parts without them, and fit the combiner to the hidden ones.
+# Then give the parts every fact. The combiner was fitted to slightly weaker parts, which is a far
+# smaller fault than being fitted to facts that they knew. `auto` does this.
+#
+# </details>
+#
 # ## Open problems
 #
 # - Noisy-or counts echoes, and max-plus ignores second opinions. Can you tell which rules are
@@ -1130,7 +1490,10 @@ leads(comparison.against("rules"), "the rules")
 # ## References
 #
 # - Meilicke, Chekol, Ruffinelli and Stuckenschmidt (2019). *Anytime bottom-up rule learning for
-#   knowledge graph completion*. IJCAI. The source of AnyBURL.
+#   knowledge graph completion*. IJCAI. It introduced AnyBURL. We follow PyClause instead.
+# - Meilicke, Betz and Stuckenschmidt (2021). *Why a naive way to combine symbolic and latent
+#   knowledge base completion works surprisingly well*. AKBC. It also trains rules and embeddings
+#   apart, and combines their answers afterwards. Our combiner is not theirs.
 # - [symbolic-kg/PyClause](https://github.com/symbolic-kg/PyClause). Our account of the kinds of
 #   rule and the defaults follows its documentation, and its figures are from its README.
 # - Ott, Meilicke and Samwald (2021). *SAFRAN: an interpretable, rule-based link prediction method

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from kgtutor.course import Exercise
 from kgtutor.course.exercise import dim_for, distinct
+from kgtutor.models.combiner import ranking_loss
 from kgtutor.models.rules import confidence, noisy_or
 
 Fact = tuple[str, str, str]
@@ -138,7 +139,10 @@ circular = Exercise(
     """,
 )
 circular.mistake("It predicts nothing new. But confidence is counted on the old facts.")(lambda: 0)
-circular.mistake("Try to find one wrong prediction. Where can the last step lead?")(lambda: 0.5)
+for share in (1 / 3, 1 / 2, 2 / 3):
+    circular.mistake("Try to find one wrong prediction. Where can the last step lead?")(
+        lambda share=share: share
+    )
 
 
 def distinct_paths(first: Tensor, second: Tensor, third: Tensor) -> Tensor:
@@ -189,6 +193,11 @@ def _(first, second, third):
 @identity.mistake("The rings remain. X and Y must differ too, so clear the diagonal.")
 def _(first, second, third):
     return distinct_paths(first, second, third) + (first @ second @ third).diagonal().diag()
+
+
+@identity.mistake("In the walk X, Y, X, Y, the second step goes from Y to X. Transpose `second`.")
+def _(first, second, third):
+    return distinct_paths(first, second, third) + first * (second - second.T) * third
 
 
 def constant_counts(has: Tensor, constant: Tensor) -> tuple[Tensor, Tensor]:
@@ -246,6 +255,16 @@ def _(has, constant):
     return has.T @ has, constant_counts(has, constant)[1].T
 
 
+@constants.mistake("`has[constant]` is indexed by [head, body]. Transpose it before you subtract.")
+def _(has, constant):
+    return has.T @ has, has.sum(0)[:, None] - has[constant]
+
+
+@constants.mistake("The number who have the body belongs to a row. Give `has.sum(0)` shape [K, 1].")
+def _(has, constant):
+    return has.T @ has, has.sum(0) - has[constant].T
+
+
 smoothing = Exercise(
     confidence,
     title="Smoothed confidence",
@@ -288,6 +307,11 @@ def _(correct, predicted, unseen_failures):
 @smoothing.mistake("Use `unseen_failures`, which is not always 5.")
 def _(correct, predicted, unseen_failures):
     return confidence(correct, predicted)
+
+
+@smoothing.mistake("Add `unseen_failures` to `predicted` before you divide. It needs brackets.")
+def _(correct, predicted, unseen_failures):
+    return correct / predicted + unseen_failures
 
 
 def successes_needed() -> int:
@@ -402,6 +426,11 @@ def _(confidences):
     return confidences.sum(1)
 
 
+@either.mistake("This is the chance that some rule is wrong. Multiply the values of `1 - c`.")
+def _(confidences):
+    return 1 - confidences.prod(1)
+
+
 def max_plus_ranks(confidences: Tensor) -> Tensor:
     rows = confidences.tolist()
     return torch.tensor([1 + sum(other > row for other in rows) for row in rows])
@@ -436,6 +465,12 @@ ordering = Exercise(
 @ordering.mistake("Only the best rule is used. The later ones should break ties.")
 def _(confidences):
     return max_plus_ranks(confidences[:, :1])
+
+
+@ordering.mistake("An equal row does not beat this one. Count only the greater rows, and add 1.")
+def _(confidences):
+    rows = confidences.tolist()
+    return torch.tensor([sum(other >= row for other in rows) for row in rows])
 
 
 @ordering.mistake("Ranks start at 1.")
@@ -539,3 +574,105 @@ oracle = Exercise(
 oracle.mistake("That would be so if they always failed on the same queries.")(lambda: 0.55)
 oracle.mistake("That would be so if they never failed on the same query.")(lambda: 1.0)
 oracle.mistake("That is Hits@1. An answer in tenth place still earns something.")(lambda: 0.75)
+oracle.mistake("Close. Give all three decimal places.")(lambda: 0.78)
+
+
+def random_shortlists(size: int) -> tuple[Tensor, Tensor, Tensor]:
+    kind = torch.randint(3, (dim_for(size), size + 2))  # wrong, right or neither
+    kind[torch.arange(len(kind)), torch.randint(size + 2, (len(kind),))] = 0
+    kind[0, :2] = torch.randperm(2)  # with no right answer at all, a loop would have no gradient
+    return 2 * torch.randn(kind.shape), kind == 1, kind == 0
+
+
+def marked(*queries: tuple[list[float], str]) -> tuple[Tensor, Tensor, Tensor]:
+    """Each query's scores, and whether each candidate is right (r), wrong (w) or neither (-)."""
+    scores, kinds = zip(*queries, strict=True)
+    right, wrong = (torch.tensor([[x == wanted for x in row] for row in kinds]) for wanted in "rw")
+    return matrix(*scores), right, wrong
+
+
+combining = Exercise(
+    ranking_loss,
+    title="The combiner's loss",
+    difficulty=2,
+    minutes=10,
+    lines=3,
+    gradients=["scores"],
+    hints=[
+        "Fill the scores that are not `wrong` with `-torch.inf`. Then `logsumexp` along each row "
+        "gives the log of the sum over $w$.",
+        "Call that `rivals`, of shape [B, 1]. Each candidate's loss, if it were right, is "
+        "`torch.logaddexp(scores, rivals) - scores`. Add up those that are right.",
+    ],
+    explanation="""
+        Divide through by $e^{f_t}$, and the loss is $\\log(1 + e^{z - f_t})$, where $z$ is the
+        `logsumexp` of the wrong scores. That is `softplus`, which does not overflow. Only
+        differences within a query matter, so this loss can put candidates in order, but cannot
+        say whether any of them is true.
+    """,
+    examples=[
+        marked(([0, 0, 0, 0], "rwww")),
+        marked(([1, 2, 0], "rrw")),
+        marked(([1, 3, 0], "r-w")),
+        marked(([1, 0], "ww"), ([0, 1], "rw")),
+        marked(([200, 201], "rw")),
+    ],
+    random_case=random_shortlists,
+)
+
+
+@combining.mistake("A candidate that is neither right nor wrong is no rival. Use `wrong`.")
+def _(scores, right, wrong):
+    return ranking_loss(scores, right, ~right)
+
+
+@combining.mistake("In one softmax for a whole row, right answers compete. Give each its own.")
+def _(scores, right, wrong):
+    return -scores.masked_fill(~(right | wrong), -torch.inf).log_softmax(1)[right].sum()
+
+
+@combining.mistake("Every candidate is in this softmax. Keep one right answer and the wrong ones.")
+def _(scores, right, wrong):
+    return -scores.log_softmax(1)[right].sum()
+
+
+@combining.mistake("The right answer belongs in the denominator too.")
+def _(scores, right, wrong):
+    rivals = scores.masked_fill(~wrong, -torch.inf).logsumexp(1, keepdim=True)
+    return (rivals - scores)[right].sum()
+
+
+@combining.mistake("This is the mean over the right answers. Return the sum.")
+def _(scores, right, wrong):
+    return ranking_loss(scores, right, wrong) / right.sum().clamp(min=1)
+
+
+@combining.mistake("`exp` overflows on large scores. Stay with logs: use `logsumexp`.")
+def _(scores, right, wrong):
+    rivals = (scores.exp() * wrong).sum(1, keepdim=True)
+    return -(scores.exp() / (scores.exp() + rivals)).log()[right].sum()
+
+
+def mrr_with_joined_last() -> float:
+    return 0.45
+
+
+demoting = Exercise(
+    mrr_with_joined_last,
+    title="Joined candidates last",
+    kind="predict",
+    minutes=3,
+    lines=1,
+    hints=[
+        "How much of the 0.7 comes from the quarter whose answers are ranked first?",
+        "Those queries earned 1 each, and now earn next to nothing. They still count in the mean.",
+    ],
+    explanation="""
+        The joined quarter gave $0.25 \\times 1$ of the MRR, and now gives almost 0, which leaves
+        0.45. In practice the other answers rise a little, as some of their rivals have gone. On a
+        split by pair, that small rise is the only effect.
+    """,
+)
+demoting.mistake("The joined answers earned 1 each, and not the average.")(lambda: 0.525)
+demoting.mistake("That is the MRR of the other queries. The joined ones still count.")(lambda: 0.6)
+demoting.mistake("The joined answers are joined candidates too, and now come last.")(lambda: 0.7)

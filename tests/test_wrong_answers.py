@@ -83,6 +83,7 @@ EQUIVALENT = {
     "rule_counts": {"one number in a tensor is one number": ["return ((", ", predictions.sum())"]},
     "confidence": {SYMMETRIC: ["predicted and unseen_failures swapped"]},
     "max_plus_ranks": {"a list holds the same values": ["return [1 + "]},
+    "ranking_loss": {"axis 1 is the last": ["logsumexp(1,"]},
 }
 
 

@@ -245,3 +245,25 @@ def gaps(tables: Mapping[str, pd.DataFrame]) -> Plot:
     plot.suptitle("The number of queries is in brackets", size=9)
     legend_below(plot, axes[0], 2)
     return plot
+
+
+def combining() -> Plot:
+    """From a query, through two models and a shortlist, to the combiner's scores."""
+    plot, ax = blank(2.0)
+    query = box(ax, 0.55, 1.1, "a query", GREY)
+    listed = box(ax, 3.6, 1.1, "a shortlist of\ncandidates", GREY)
+    clues = box(ax, 5.1, 1.1, "a few clues\nfor each", GREY)
+    network = box(ax, 6.4, 1.1, "combiner", GREEN)
+    for name, y in (("embedding", 1.6), ("rules", 0.6)):
+        part = box(ax, 1.95, y, name, BLUE)
+        arrow(ax, query, part)
+        arrow(ax, part, listed)
+    arrow(ax, listed, clues)
+    arrow(ax, clues, network)
+    arrow(ax, network, box(ax, 7.55, 1.1, "new\nscores", GREY))
+    for x, y, facts in (
+        (1.95, 0.15, "both learn from training facts"),
+        (6.4, 0.65, "learns from held-out facts"),
+    ):
+        ax.text(x, y, facts, ha="center", va="center", size=9, color=INK)
+    return plot
