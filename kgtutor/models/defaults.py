@@ -166,12 +166,14 @@ def for_nbfnet(graph: KnowledgeGraph) -> Defaults:
 
 
 def for_auto(graph: KnowledgeGraph, settings: AutoSettings, chosen: Collection[str]) -> Defaults:
-    """A sparse graph needs long paths, and can afford them."""
+    """A sparse graph needs long paths, and can afford them. A large dense one needs width."""
     degree = 2 * len(graph.train) / graph.num_entities
-    return {
+    large = len(graph.train) >= LARGE_GRAPH
+    wider = {"dim": 256, "answers_per_row": 4} if large and degree > 16 else {}
+    return (wider if graph.num_entities <= 100_000 else {}) | {
         "length": 2 if degree > 16 or graph.num_relations > 500 else 3 if degree > 5 else 4,
         "trials": 1 if "reg_weight" in chosen else 3,
-        "trial_divisor": 2 if len(graph.train) < LARGE_GRAPH else 5,
+        "trial_divisor": 5 if large else 2,
         "validate_every": max(1, settings.epochs // 3),
         "valid_size": 1000,
     }
