@@ -9,10 +9,10 @@
 # This book is about teaching a computer to make such guesses, and about finding out honestly how
 # good they are. The task is called **knowledge-graph completion**.
 #
-# **In this chapter you will** train a model and ask it questions, learn how the exercises work,
-# and test whether your PyTorch is ready for the rest.
+# **In this chapter you will** train a model, ask it what a graph lacks and why, learn how the
+# exercises work, and test whether your PyTorch is ready for the rest.
 #
-# **Time:** five minutes to your first prediction, and about 25 in all. **You need:** Python, and
+# **Time:** five minutes to your first suggestion, and about 30 in all. **You need:** Python, and
 # enough PyTorch to know what a tensor and a gradient are.
 #
 # Run each cell with **Shift+Enter**. We begin by loading the book's tools.
@@ -26,7 +26,6 @@ from torch import Tensor
 from kgtutor import viz
 from kgtutor.course import check, claim, hint, progress, solution, start_chapter
 from kgtutor.figures import start as figures
-from kgtutor.figures.shared import answers
 
 start_chapter("start")
 
@@ -67,28 +66,26 @@ viz.draw_graph(
 # %% [markdown]
 # ## 0.2 Your first model
 #
-# The next cell trains `complex-dura`, the subject of chapter 7. It gives every entity and every
-# relation a vector of numbers, and adjusts those numbers until the training facts score higher
-# than made-up ones. It takes a few seconds.
+# The next cell trains `auto`, a model that needs no settings. It has two sources of evidence. It
+# gives every entity and relation a vector of numbers, and adjusts them until the training facts
+# score higher than made-up ones (chapters 2 and 7). It also counts which facts tend to go together,
+# and keeps the patterns as rules (chapter 10). Then it learns how far to trust each source. This
+# takes about half a minute.
 
 # %%
-run = kgtutor.train("complex-dura", world)
-run
+run = kgtutor.train("auto", world)
 
 # %% [markdown]
-# Now ask it a **query**: a triple with one end left blank. It answers by scoring every entity in
-# the graph, and shows you the best. The model was never told the official language of Venezuela.
-# (`known` and `split` say whether the graph holds an answer, and where.)
+# Now ask what the graph lacks. None of these facts is in any split.
 
 # %%
-prediction = run.predict(head="Venezuela", relation="official language", top=5)
-prediction
+suggested = run.suggest(6, progress=False)
+figures.suggestions(suggested)
 
 # %%
-best = prediction.iloc[0]
 claim(
-    best.entity == "Spanish" and best.split != "train",
-    "The model's first answer is Spanish, a fact that it did not train on.",
+    ("English", "spoken in", "Burundi") in [tuple(row[:3]) for row in suggested.values],
+    "The model has noticed that the graph omits English from the languages spoken in Burundi.",
 )
 
 # %% [markdown]
@@ -96,11 +93,52 @@ claim(
 # checks it against the numbers on *your* screen. If you change a setting and the sentence stops
 # being true, it tells you.
 #
-# The model cannot read. To it "Venezuela" is a row number. All it had were Venezuela's other facts,
-# and the pattern that countries with such facts tend to have Spanish as an official language.
+# The model cannot read. To it "Burundi" is a row number. It found that a country's official
+# languages are nearly always listed as spoken there, and that this one is not. A rule's
+# **confidence** is roughly the share of its conclusions that the graph already holds.
 #
+# The same habit of mind leads it astray. Ask only about memberships:
+
+# %%
+members = run.suggest(8, relation="member of", progress=False)
+members.round(2)
+
+# %%
+claim("Vatican City" in set(members["head"]), "It proposes a membership for Vatican City.")
+
+# %% [markdown]
+# The Vatican is not a member of the United Nations. It resembles the members, and to a model an
+# exception looks just like a gap. The probabilities assume that a tenth of the true facts are
+# missing. This list of members is complete, so here they are far too high. A suggestion is a
+# question to put to someone who knows, and its reason helps them to answer. Chapter 9 shows how to
+# check the probabilities.
+#
+# You can also ask a **query**: a triple with one end left blank. The model scores every entity in
+# the graph, and shows you the best. It answers from `train` alone, so it has not been told the
+# currency of Cyprus. (`known` and `split` say whether the graph holds an answer, and where.)
+
+# %%
+prediction = run.predict(head="Cyprus", relation="currency", top=3)
+prediction
+
+# %%
+best = prediction.iloc[0]
+claim(
+    best.entity == "Euro" and best.split == "test",
+    "The model's first answer is the euro, a fact that it did not train on.",
+)
+
+# %% [markdown]
+# `explain` shows the rules that speak for an answer. Each row has a rule's confidence on the left,
+# and then the facts that it uses.
+
+# %%
+viz.draw_explanation(run.explain("Cyprus", "currency", "Euro", top=3))
+
+# %% [markdown]
 # Try some queries of your own. Pick a country and a relation, and the figure redraws.
-# (`spans zone` joins a country to its time zones.)
+# (`spans zone` joins a country to its time zones.) Each probability is about one fact, so they
+# need not add up to 1.
 
 # %%
 countries = [
@@ -110,20 +148,20 @@ relations = ["borders", "official language", "region", "currency", "spans zone",
 
 
 def ask(country: str, relation: str) -> viz.Plot:
-    return answers(run.predict(head=country, relation=relation), f"({country}, {relation}, ?)")
+    answers = run.predict(head=country, relation=relation, top=6)
+    return figures.chances(answers, f"({country}, {relation}, ?)")
 
 
 viz.explore(
     ask,
-    country=viz.choice("country", countries, "Paraguay"),
-    relation=viz.choice("relation", relations),
+    country=viz.choice("country", countries, "Tanzania"),
+    relation=viz.choice("relation", relations, "region"),
 )
 
 # %% [markdown]
-# Spend a minute looking for mistakes. Most are sensible ones: a country of the right continent
-# that happens not to be a neighbour. A few are absurd, such as a country that borders itself.
-# Notice too that the model always offers ten answers, even for the borders of an island. It ranks
-# candidates. It never says "none".
+# Spend a minute looking for mistakes. Try the borders of Paraguay: one true neighbour is hidden, and
+# the model has little to tell it from other countries nearby. Then try the borders of Iceland. A
+# ranking always has a first answer, even for an island. It is the probability that says "none".
 #
 # ## 0.3 Is it any good?
 #
@@ -302,6 +340,7 @@ figures.routes()
 # |---|---|
 # | learn the field | everything, in order |
 # | get the strongest simple model | 1, 2 and 7 |
+# | see how `auto` works | 1, 2, 7 and 10 |
 # | understand graph neural networks on knowledge graphs | 1 to 3, then 5 and 6 |
 # | handle entities that appear after training | 1 to 3, then 4 |
 # | get answers that come with reasons | 1 and 10 |
@@ -311,10 +350,11 @@ figures.routes()
 #
 # ## Summary
 #
-# - A knowledge graph is a set of triples. Completing it means ranking the answers to a query.
+# - A knowledge graph is a set of triples. Completing it means finding the true ones that it lacks.
+# - A suggestion comes with a probability and a reason. Read the reason.
 # - A model is judged on facts that it never saw, and beside a baseline.
-# - `load`, `train`, `predict` and `evaluate` are all you need to use one. The rest of the book
-#   opens them up.
+# - `load`, `train`, `suggest`, `predict`, `explain` and `evaluate` are all you need to use one. The
+#   rest of the book opens them up.
 #
 # <details><summary><b>An answer is marked "not in the graph". Is the model wrong?</b></summary>
 #

@@ -241,6 +241,56 @@ def _():
     return "continent"
 
 
+def single_shares(triples: Tensor, num_relations: int) -> Tensor:
+    queries, answers = triples[:, :2].unique(dim=0, return_counts=True)
+    heads = torch.bincount(queries[:, 1], minlength=num_relations)
+    single = torch.bincount(queries[answers == 1, 1], minlength=num_relations)
+    return single / heads.clamp(min=1)
+
+
+room = Exercise(
+    single_shares,
+    title="Is there room for another answer?",
+    difficulty=2,
+    minutes=8,
+    lines=4,
+    hints=[
+        "First count the tails of each (head, relation). A `Counter` does it, and so does "
+        "`unique(dim=0, return_counts=True)` on the first two columns.",
+        "For each relation, count the pairs that have one tail, and divide by all its pairs.",
+    ],
+    explanation="""
+        A relation with a share of 1 is called *functional*. Nobody had to declare it: the facts
+        say so. A share just under 1 deserves a look, because the few heads with two tails are
+        either real exceptions or mistakes. Swap heads and tails, and the same function tells you
+        whether a city can be the capital of two countries.
+    """,
+    examples=[
+        (torch.tensor([[0, 0, 2], [1, 0, 2], [1, 0, 3]]), 1),
+        (torch.tensor([[0, 0, 2], [1, 0, 2], [0, 1, 2], [0, 1, 3]]), 3),
+    ],
+    random_case=random_facts,
+)
+
+
+@room.mistake("You count the heads of each tail. Count the tails of each head.")
+def _(triples, num_relations):
+    return single_shares(triples.flip(1), num_relations)
+
+
+@room.mistake("You divide by the relation's facts. Divide by its distinct heads.")
+def _(triples, num_relations):
+    queries, answers = triples[:, :2].unique(dim=0, return_counts=True)
+    single = torch.bincount(queries[answers == 1, 1], minlength=num_relations)
+    return single / torch.bincount(triples[:, 1], minlength=num_relations).clamp(min=1)
+
+
+@room.mistake("A relation with no facts gives 0 / 0. Its share should be 0.")
+def _(triples, num_relations):
+    sizes = torch.bincount(triples[:, 1], minlength=num_relations)
+    return single_shares(triples, num_relations) * sizes / sizes
+
+
 def precision_curve(confidence: Tensor, correct: Tensor) -> Tensor:
     hits = correct[confidence.argsort(descending=True)].cumsum(0)
     return hits / torch.arange(1, len(hits) + 1)
@@ -289,6 +339,133 @@ def _(confidence, correct):
 @review.mistake("`correct` is still in its old order. Reorder it by confidence.")
 def _(confidence, correct):
     return correct.cumsum(0) / torch.arange(1, len(correct) + 1)
+
+
+def reliability_points(probability: Tensor, correct: Tensor, bins: int) -> Tensor:
+    band = (probability * bins).long().clamp(max=bins - 1)
+    pairs = torch.stack([probability, correct.float()], dim=1)
+    return torch.stack([pairs[band == each].mean(0) for each in band.unique()])
+
+
+calibration = Exercise(
+    reliability_points,
+    title="The points of a reliability diagram",
+    core=True,
+    difficulty=2,
+    minutes=10,
+    lines=4,
+    hints=[
+        "Multiply by `bins` and round down to get each suggestion's band. Which band does that "
+        "give a probability of exactly 1?",
+        "`band.unique()` lists the bands that are not empty, in order. For each, pick its "
+        "suggestions with a mask, and take two means.",
+    ],
+    explanation="""
+        Each point compares what was promised with what was found. Use the mean probability, and
+        not the middle of the band: suggestions crowd at the two ends, so the middle would show a
+        fault where there is none. More bands give more detail, and fewer suggestions for each.
+        The mean gap between the columns, weighted by the bands' sizes, is called the *expected
+        calibration error*.
+    """,
+    examples=[
+        (torch.tensor([0.1, 0.3, 0.8, 0.9]), torch.tensor([False, True, True, True]), 2),
+        (torch.tensor([1.0, 0.8, 0.0]), torch.tensor([True, False, False]), 4),
+        (torch.tensor([0.5, 0.25]), torch.tensor([True, False]), 2),
+    ],
+    random_case=lambda size: (torch.rand(3 * size), torch.rand(3 * size) < 0.5, 2 + size % 4),
+)
+
+
+@calibration.mistake("The columns are swapped: the mean probability comes first.")
+def _(probability, correct, bins):
+    return reliability_points(probability, correct, bins).flip(1)
+
+
+@calibration.mistake("A probability of exactly 1 has a band to itself. It belongs in the last.")
+def _(probability, correct, bins):
+    band, pairs = (probability * bins).long(), torch.stack([probability, correct.float()], dim=1)
+    return torch.stack([pairs[band == each].mean(0) for each in band.unique()])
+
+
+@calibration.mistake("You give the middle of each band. Give the mean of its probabilities.")
+def _(probability, correct, bins):
+    band = (probability * bins).long().clamp(max=bins - 1)
+    found = reliability_points(probability, correct, bins)[:, 1]
+    return torch.stack([(band.unique() + 0.5) / bins, found], dim=1)
+
+
+def chance_if_unrecorded(confidence: Tensor, missing: float) -> Tensor:
+    true = confidence / (1 - missing)
+    return (true * missing / (1 - confidence)).clamp(max=1)
+
+
+assumption = Exercise(
+    chance_if_unrecorded,
+    title="What if less is missing?",
+    minutes=5,
+    lines=2,
+    hints=[
+        "Follow the picture. Which share of the rule's proposals is true? Which is true but "
+        "missing? Which is not recorded?",
+        "Divide the second of those by the third, and finish with `clamp(max=1)`.",
+    ],
+    explanation="""
+        The chance is nearly proportional to $m$. A rule of confidence 0.72 gives 0.29 if a tenth
+        is missing, and 0.03 if a hundredth is. The order of the suggestions stays the same, since
+        a higher confidence never gives a lower chance. The formula passes 1 when $c > 1 - m$: the
+        rule's proposals are then better recorded than we assumed that any facts were.
+    """,
+    examples=[(torch.tensor([0.72]), 0.1), (torch.tensor([0.0, 0.5, 0.95]), 0.2)],
+    random_case=lambda size: (0.98 * torch.rand(size), 0.02 + 0.4 * float(torch.rand(()))),
+)
+
+
+@assumption.mistake("The recorded facts are only a share 1 - m of the true ones. Divide by it.")
+def _(confidence, missing):
+    return (confidence * missing / (1 - confidence)).clamp(max=1)
+
+
+@assumption.mistake("This is a share of all the proposals. Ask only about the unrecorded ones.")
+def _(confidence, missing):
+    return confidence * missing / (1 - missing)
+
+
+@assumption.mistake("A probability cannot be above 1.")
+def _(confidence, missing):
+    return confidence * missing / (1 - missing) / (1 - confidence)
+
+
+def real_alarms() -> float:
+    return 0.27
+
+
+alarms = Exercise(
+    real_alarms,
+    title="How many alarms are real?",
+    kind="predict",
+    minutes=4,
+    lines=1,
+    tolerance=0.005,
+    hints=[
+        "Take 1,000 facts. How many are wrong, and how many are right?",
+        "Count the alarms from each group. Then divide the real alarms by all of them.",
+    ],
+    explanation="""
+        Of 1,000 facts, 20 are wrong and raise 18 alarms. The other 980 raise 49. So 18 alarms in
+        67 are real: 0.27. When mistakes are rare, even a good detector is usually wrong about
+        them. That is why `audit` ranks the facts for you to read, and deletes none.
+    """,
+)
+
+
+@alarms.mistake("That is the share of wrong facts that raise an alarm. Turn the question round.")
+def _():
+    return 0.9
+
+
+@alarms.mistake("Right facts are 49 times as common as wrong ones. Weigh each rate by its group.")
+def _():
+    return 0.9 / (0.9 + 0.05)
 
 
 def stretch_and_shift(h: Tensor, stretch: Tensor, shift: Tensor, table: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import pytest
 from browsers import chromium_page, configure, jupyterlab
 
 from kgtutor.paths import book_folder
+from kgtutor.viz.reviewing import decisions
 from kgtutor.viz.widgets import RERUN
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -81,7 +82,7 @@ def expect_live(widget):
     first = figure.get_attribute("src")
     country.select_option(label="Norway")
     expect(figure).not_to_have_attribute("src", first)
-    country.select_option(label="Paraguay")
+    country.select_option(label="Tanzania")
     expect(figure).to_have_attribute("src", first)
     expect(widget.get_by_text(RERUN).locator("visible=true")).to_have_count(0)
 
@@ -100,7 +101,7 @@ def test_a_reader_works_reloads_restarts_and_comes_back(lab):
     lab.choose("Run", "Run All Cells")
     expect(score).to_contain_text("0 of 3 passed")
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
-    expect(lab.cell("kgtutor.train(")).to_contain_text("Trained complex-dura: ")
+    expect(lab.cell("kgtutor.train(")).to_contain_text("Trained auto: ")
     expect(exercise).to_contain_text("not attempted")
     for code, verdict in [(WRONG, "smallest input"), (RIGHT, "pairwise_distances: passed")]:
         lab.edit(exercise, code)
@@ -142,6 +143,44 @@ def test_a_reader_works_reloads_restarts_and_comes_back(lab):
     lab.open("elsewhere")
     expect_still(widget)
     expect(error).to_have_count(0)
+
+
+REVIEW = """import pandas as pd
+from kgtutor.viz.reviewing import review
+rows = [(f"<i>$x_{n}$</i>", "code", f"00{n}", 0.9, "$y$") for n in range(7)]
+columns = ["head", "relation", "tail", "probability", "reason"]
+review(pd.DataFrame(rows, columns=columns), "decisions.csv")"""
+
+
+def test_a_reviewer_decides_reruns_and_comes_back(lab):
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(REVIEW)], metadata=kernel)
+    nbformat.write(notebook, lab.book / "reviewing.ipynb")
+    lab.open("reviewing")
+    cell = lab.cell("review(")
+    live, still = cell.locator(".kgtutor-live"), cell.locator(".kgtutor-still:visible")
+    lab.run(cell)
+    expect(live).to_contain_text("1. (<i>$x_0$</i>, code, 000)")
+    expect(still).to_have_count(0)
+    for row in range(5):
+        live.get_by_role("button", name="reject" if row else "accept").nth(row).click()
+        expect(live).to_contain_text(f"{row + 1} of 7 decided")
+
+    lab.run(cell)
+    expect(live).to_contain_text("6. (<i>$x_5$</i>")
+    lab.save()
+    lab.leave()
+    lab.open("reviewing")
+    expect(still).to_contain_text("<i>$x_5$</i>")
+    expect(still).to_contain_text(RERUN)
+    lab.run(cell)
+    live.get_by_role("button", name="unsure").first.click()
+    expect(live).to_contain_text("6 of 7 decided")
+    live.get_by_role("button", name="previous").click()
+    expect(live.locator("button.mod-danger")).to_have_count(4)
+    expect(cell.locator("mjx-container")).to_have_count(0)
+    saved = decisions(lab.book / "decisions.csv")
+    assert [*saved["decision"]] == ["accept", *["reject"] * 4, "unsure"]
 
 
 def slider_labels():

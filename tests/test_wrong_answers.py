@@ -71,6 +71,8 @@ EQUIVALENT = {
     "standard_errors": {ROUNDED: ["total(1, 8)", "total(1, 10)"]},
     "gap_interval": {"either has the right type": ["b.new_tensor"]},
     "true_triples": {"no label is above 1": [">= '1'"]},
+    "reliability_points": {"a list holds the same values": ["return [pairs"]},
+    "chance_if_unrecorded": {SYMMETRIC: ["confidence and missing swapped"]},
     "stretch_and_shift": {SYMMETRIC: ["h and stretch swapped"]},
     "indicator": {"either is on the right device": ["numbered(num_entities, query)"]},
     "heaviest_walks": {"a list holds the same values": ["return rows"]},

@@ -4,31 +4,30 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from matplotlib.patches import Patch
 
 from kgtutor.data import KnowledgeGraph
-from kgtutor.figures.shared import answers, legend_below
-from kgtutor.runs import Run
-from kgtutor.viz.charts import bars
 from kgtutor.viz.diagrams import arrow, blank, box, draw_graph
-from kgtutor.viz.style import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Plot, figure, plain
+from kgtutor.viz.style import BLUE, GREEN, GREY, ORANGE, PURPLE, Plot, figure
 
 
 def workflow() -> Plot:
     """The steps of a project, and the question that each one answers."""
-    plot, ax = blank(1.6)
+    plot, ax = blank(1.4)
     steps = {
-        "1. Read": ("Where did\neach row go?", BLUE),
+        "1. Read": ("Where did\nrows go?", BLUE),
         "2. Clean": ("One thing,\none name?", BLUE),
-        "3. Audit": ("Is the test\nfair?", BLUE),
-        "4. Train": ("Better than\ncounting?", ORANGE),
-        "5. Question": ("Which answers,\nand why?", ORANGE),
-        "6. Keep": ("Does it work\ntomorrow?", GREEN),
+        "3. Split": ("Is the test\nfair?", BLUE),
+        "4. Train": ("Better than\ncounting?", BLUE),
+        "5. Suggest": ("What is\nmissing?", ORANGE),
+        "6. Check": ("How sure\ncan we be?", ORANGE),
+        "7. Explain": ("On what\nevidence?", ORANGE),
+        "8. Audit": ("What is\nwrong?", ORANGE),
+        "9. Review": ("What do\nyou say?", GREEN),
     }
     boxes = []
     for place, (step, (question, colour)) in enumerate(steps.items()):
-        boxes.append(box(ax, 0.65 + 1.34 * place, 1.2, step, colour))
-        ax.text(0.65 + 1.34 * place, 0.85, question, ha="center", va="top", size=9)
+        boxes.append(box(ax, 0.4 + 0.9 * place, 1.0, step.replace(". ", "\n"), colour, size=9))
+        ax.text(0.4 + 0.9 * place, 0.6, question, ha="center", va="top", size=8.5)
     for before, after in zip(boxes, boxes[1:], strict=False):
         arrow(ax, before, after)
     return plot
@@ -67,64 +66,56 @@ def facts_per_entity(graph: KnowledgeGraph) -> Plot:
     return plot
 
 
-def review_curve(precision: pd.Series) -> Plot:
-    """The share of suggestions that are right, against how many a reviewer reads."""
+def review_curves(right: Mapping[str, pd.Series], title: str, label: str) -> Plot:
+    """For each list, the share of its first k rows that are True, against k."""
     plot, ax = figure(height=3.0)
-    ax.plot(np.arange(1, len(precision) + 1), precision, label="ordered by margin")
-    ax.axhline(precision.iloc[-1], color=GREY, ls=":", label="in no particular order")
-    ax.set(xlabel="suggestions read, surest first", ylabel="share that are right", ylim=(0, 1.03))
-    ax.set_title("How far down the list can you trust it?")
+    for (name, marks), style in zip(right.items(), ("-", "--"), strict=False):
+        ax.plot(np.arange(1, len(marks) + 1), marks.expanding().mean(), ls=style, label=name)
+    ax.set(xlabel="rows read, from the top", ylabel=label, ylim=(-0.03, 1.03), title=title)
     ax.grid(axis="y")
-    ax.legend(loc="lower left")
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return plot
 
 
-def explorer(run: Run, entity: str, relation: str, side: str, hide_known: bool) -> Plot:
-    """A query's best answers, beside the entities that the model thinks are like its subject."""
-    head, tail = (entity, None) if side == "tails" else (None, entity)
-    prediction = run.predict(head, relation, tail, known="hide" if hide_known else "mark")
-    plot, (left, right) = figure(2, height=4.0, width_ratios=(3, 2))
-    answers(prediction, f"({head or '?'}, {relation}, {tail or '?'})", ax=left)
-    legend_below(plot, left, 3)
-    alike = run.nearest(entity).set_index("entity")["similarity"]
-    bars(alike, "cosine similarity", "Most alike", digits=2, ax=right)
-    right.set_xlim(right=1.15)
+def reliability(probability: pd.Series, right: pd.Series, label: str, bins: int = 5) -> Plot:
+    """The share right in each band of probability, with Wilson's 95% interval, and the counts."""
+    band = (probability * bins).astype(int).clip(upper=bins - 1)
+    said, found = probability.groupby(band).mean(), right.groupby(band).mean().astype(float)
+    count, z = band.value_counts().sort_index(), 1.96
+    centre = (found + z**2 / (2 * count)) / (1 + z**2 / count)
+    reach = z * np.sqrt(found * (1 - found) / count + (z / (2 * count)) ** 2) / (1 + z**2 / count)
+
+    plot, (left, counts) = figure(2, height=3.7, width_ratios=(5, 4))
+    left.plot([0, 1], [0, 1], color=GREY, ls=":", label="as promised")
+    left.vlines(said, centre - reach, centre + reach, color=BLUE, alpha=0.4, lw=3)
+    left.plot(said, found, "o-", color=BLUE, label="found, with a 95% interval")
+    left.text(0.03, 0.74, "too modest", color=GREY, style="italic")
+    left.text(0.97, 0.03, "too sure", color=GREY, style="italic", ha="right")
+    left.set(xlabel="mean probability given", ylabel=label, title="Reliability diagram")
+    left.set(xlim=(0, 1), ylim=(-0.02, 1.02))
+    left.legend(loc="upper left")
+    counts.bar_label(counts.bar((count.index + 0.5) / bins, count, 0.92 / bins, color=GREY))
+    counts.set(xlabel="probability given", ylabel="suggestions", title="How many in each band")
+    counts.set_xlim(0, 1)
+    counts.margins(y=0.1)
+    counts.locator_params(axis="y", integer=True)
     return plot
 
 
-def evidence(graph: KnowledgeGraph, head: str, relation: str, tail: str, alike: list[str]) -> Plot:
-    """A suggested fact, and what training says on the same question about similar entities."""
-    facts = graph.table("train")
-    facts = facts[facts["head"].isin(alike) & (facts["relation"] == relation)]
-    facts = facts.assign(other=facts["tail"] != tail).sort_values(["other", "tail"])
-    facts = facts.drop(columns="other").drop_duplicates("head")
-    heads = [head, *facts["head"]]
-    tails = [name for name in dict.fromkeys([tail, *facts["tail"]]) if name not in heads]
-    positions = {
-        name: (x, (len(names) - 1) / 2 - row)
-        for x, names in enumerate([heads, tails])
-        for row, name in enumerate(names)
+def hundred_pairs(recorded: int, missing: int) -> Plot:
+    """The 100 pairs that a rule proposes: recorded, true but missing, and false."""
+    plot, ax = figure(height=2.1)
+    column, row = np.divmod(np.arange(100), 4)
+    kinds = {
+        f"{recorded} recorded": (slice(recorded), GREY, "s"),
+        f"{missing} true, but missing": (slice(recorded, recorded + missing), GREEN, "o"),
+        f"{100 - recorded - missing} false": (slice(recorded + missing, 100), PURPLE, "X"),
     }
-    return draw_graph(
-        facts.to_numpy(),
-        plain(f"What is known of the entities most like {head}"),
-        missing=[(head, relation, tail)],
-        highlight={head: RED, tail: GREEN},
-        positions=positions,
-        height=3.6,
-    )
-
-
-def neighbour_weights(weighed: Mapping[str, pd.DataFrame]) -> Plot:
-    """LAN's two weights for each of a new entity's facts, with a panel for each question."""
-    plot, axes = figure(len(weighed), height=2.7, sharex=True, sharey=True, squeeze=False)
-    for ax, (question, table) in zip(axes[0], weighed.items(), strict=True):
-        table = table.sort_values(["relation", "neighbour"], ascending=False)
-        facts = (table["relation"] + ": " + table["neighbour"]).map(plain)
-        ax.barh(facts, table["logic"], color=ORANGE)
-        ax.barh(facts, table["neural"], left=table["logic"], color=PURPLE)
-        ax.set(title=plain(f"asked for its {question}"), xlabel="weight")
-    parts = {"from counting rules": ORANGE, "from learned attention": PURPLE}
-    handles = [Patch(color=colour, label=name) for name, colour in parts.items()]
-    plot.legend(handles=handles, loc="outside lower center", ncols=2)
+    for label, (part, colour, marker) in kinds.items():
+        ax.scatter(column[part], -row[part], s=110, color=colour, marker=marker, label=label)
+    ax.plot([recorded // 4 - 0.4, 24.4], [0.7, 0.7], color=GREY, lw=1.2)
+    ax.text((recorded // 4 + 24) / 2, 0.9, "not recorded: these look alike", ha="center", size=9)
+    ax.set(title="100 facts that one rule proposes", xlim=(-0.6, 25), ylim=(-3.6, 1.5))
+    ax.set_axis_off()
+    plot.legend(loc="outside lower center", ncols=3)
     return plot

@@ -1,9 +1,45 @@
 """Figures for chapter 00."""
 
+import textwrap
+
+import pandas as pd
 from matplotlib.patches import Patch
 
+from kgtutor.figures.shared import STANDINGS, legend_below, name_rows
 from kgtutor.viz.diagrams import arrow, blank, box
-from kgtutor.viz.style import BLUE, GREEN, ORANGE, Plot
+from kgtutor.viz.style import BLUE, GREEN, INK, ORANGE, PALE, Plot, figure, plain
+
+
+def suggestions(table: pd.DataFrame, title: str = "What the graph seems to lack") -> Plot:
+    """Rows of `run.suggest`: each fact over its reason, beside its probability."""
+    plot, ax = blank(height := 0.3 + 0.56 * len(table))
+    ax.set_title(title)
+    ax.text(6.5, height - 0.14, "probability", size=9, color="#555555")
+    for place, row in enumerate(table.itertuples()):
+        y = height - 0.42 - 0.56 * place
+        ax.axhline(y + 0.19, color=PALE, lw=1)
+        fact = plain(f"({row.head}, {row.relation}, {row.tail})")
+        ax.text(0, y, fact, va="center", size=10.5, weight="bold", color=BLUE)
+        reason = textwrap.shorten(f"from {row.reason}", 108, placeholder="…")
+        ax.text(0, y - 0.21, plain(reason), va="center", size=8.5, color="#555555")
+        ax.barh(y, [1, row.probability], 0.15, left=6.5, color=[PALE, BLUE])
+        ax.text(8, y, f"{min(row.probability, 0.999):.3f}", ha="right", va="center", color=INK)
+    return plot
+
+
+def chances(prediction: pd.DataFrame, title: str) -> Plot:
+    """A prediction's probabilities, marked by what the graph says of each answer."""
+    plot, ax = figure(height=1.4 + 0.26 * len(prediction))
+    prediction = prediction.reset_index(drop=True)
+    for (label, (colour, splits)), marker in zip(STANDINGS.items(), "sDo", strict=True):
+        chosen = prediction["probability"][prediction["split"].isin(splits)]
+        ax.scatter(chosen, chosen.index, s=55, color=colour, marker=marker, label=label)
+    for place, chance in enumerate(prediction["probability"]):
+        ax.text(chance + 0.02, place, f"{chance:.3f}", va="center", size=8.5)
+    name_rows(ax, prediction["entity"])
+    ax.set(xlabel="probability", title=plain(title), xlim=(-0.02, 1.1))
+    legend_below(plot, ax, 3)
+    return plot
 
 
 def routes() -> Plot:
