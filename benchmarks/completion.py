@@ -1,8 +1,8 @@
 """How right, how well calibrated and how quick `suggest` and `audit` are.
 
-    python benchmarks/completion.py suggest world codex-s    hide a random tenth, and give the rest
-    python benchmarks/completion.py audit world codex-s      replace 2% of the tails by wrong ones
-    python benchmarks/completion.py time RUN generated-30000 time a saved run, or a generated graph
+python benchmarks/completion.py suggest world codex-s    hide a random tenth, and give the rest
+python benchmarks/completion.py audit world codex-s      replace 2% of the tails by wrong ones
+python benchmarks/completion.py time RUN generated-30000 time a saved run, or a generated graph
 """
 
 import argparse

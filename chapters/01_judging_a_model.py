@@ -175,7 +175,7 @@ check(with_reciprocals)
 #
 # Only Madrid is left above France, so the **filtered rank** is 2.
 #
-# Now for a real model. We train the one from chapter 0 and treat it as a sealed box.
+# Now for a real model. We train ComplEx-DURA, of chapter 7, and treat it as a sealed box.
 
 # %%
 run = kgtutor.train("complex-dura", world)

@@ -1049,7 +1049,8 @@ def best_threshold(scores: Tensor, labels: Tensor) -> Tensor:
 check(best_threshold)
 
 # %% [markdown]
-# `world` lists no false triples, so `classify` makes one from each true triple, with a random tail.
+# `world` lists no false triples, so `classify` makes one from each true triple. It draws a tail of
+# the right kind: another currency for a currency.
 
 # %%
 verdicts = run.classify()

@@ -361,7 +361,7 @@ claim(lead.min() < 0.2 and lead.max() > 0.5, "Its lead is small on some relation
 # the earlier one, and say so.
 
 # %%
-final = kgtutor.train("auto", atlas.with_all_facts(), reg_weight=float(run.model.weight))
+final = kgtutor.train("auto", atlas.with_all_facts(), reg_weight=float(run.model.reg_weight))
 
 # %% [markdown]
 # ## 9.5 Suggest: what is missing?
@@ -722,7 +722,7 @@ graph
 # %%
 if len(graph.test):
     measured = run if DATA == "world" else kgtutor.train("auto", graph)
-    settings, verdict = {"reg_weight": float(measured.model.weight)}, measured.evaluate()
+    settings, verdict = {"reg_weight": float(measured.model.reg_weight)}, measured.evaluate()
 else:
     settings, verdict = {}, "This graph has no test facts of its own, so there is no score."
 verdict

@@ -70,9 +70,11 @@ def test_a_useless_combiner_is_not_used(small, monkeypatch):
 
 def test_the_weight_is_the_best_of_three_unless_given(run, small):
     weights, scores = run.model.tried.T
-    assert len(weights.unique()) == 3 and run.model.weight == weights[scores.argmax()]
+    assert len(weights.unique()) == 3 and run.model.reg_weight == weights[scores.argmax()]
     given = train("auto", small, reg_weight=0.011)
-    assert given.model.weight == pytest.approx(0.011) and "trial 1" not in {*given.history["stage"]}
+    assert given.model.reg_weight == pytest.approx(0.011) and "trial 1" not in {
+        *given.history["stage"]
+    }
 
 
 def test_results_on_a_split_that_it_learned_from_say_so(run):

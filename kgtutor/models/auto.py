@@ -15,9 +15,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kgtutor.data import KnowledgeGraph, KnownAnswers, split
+from kgtutor.data import KnowledgeGraph, KnownAnswers
 from kgtutor.data.graph import no_triples
-from kgtutor.data.splits import shares_a_pair, shuffled_order, triple_keys
+from kgtutor.data.splits import (
+    FEWEST_HELD_OUT,
+    distinct,
+    shares_a_pair,
+    shuffled_order,
+    triple_keys,
+)
 from kgtutor.models.combiner import Chances, Ranker
 from kgtutor.models.composed import Composed
 from kgtutor.models.evidence import Evidence, Shortlist
@@ -47,28 +53,28 @@ class Auto(Model):
     shown: Tensor  # the others
     valid: Tensor
     tried: Tensor  # [trials, 2] each trial's weight and MRR
-    weight: Tensor  # the penalty's
+    reg_weight: Tensor  # the one chosen
     part: Tensor  # which of PARTS answers
 
     def __init__(self, graph: KnowledgeGraph, settings: AutoSettings) -> None:
         super().__init__(graph, settings)
-        alone, share = graph.replace(valid=no_triples()), MOST_HIDDEN / len(graph.train)
+        alone = graph.replace(valid=no_triples())
         self.embedding, self.rules = Composed(alone, settings), Rules(alone, settings)
         self.ranker = Ranker(2 * self.num_relations, settings.direct_edges)
         self.chances = Chances(2 * self.num_relations, settings.direct_edges)
-        dealt = split(alone, min(HIDDEN_SHARE, share), 0, by="triple", seed=1)
-        facts = {"hidden": dealt.valid, "shown": dealt.train, "valid": graph.valid}
-        for name, triples in facts.items():
+        self.drawn = min(MOST_HIDDEN, int(HIDDEN_SHARE * len(graph.train)))
+        hidden, shown = hide(graph.train, self.drawn, self.num_entities)
+        for name, triples in {"hidden": hidden, "shown": shown, "valid": graph.valid}.items():
             self.register_buffer(name, triples, persistent=False)
         self.register_buffer("tried", torch.zeros(settings.trials, 2))
-        self.register_buffer("weight", torch.tensor(settings.reg_weight))
+        self.register_buffer("reg_weight", torch.tensor(settings.reg_weight))
         self.register_buffer("part", torch.tensor(1))
 
     @property
     def size_in_words(self) -> str:
         sizes = f"{super().size_in_words} and {self.rules.size_in_words}"
         answering = f", answering with {PARTS[self.part]}" * bool(self.part)
-        return f"{sizes}, reg_weight {self.weight:.2g}{answering}"
+        return f"{sizes}, reg_weight {self.reg_weight:.2g}{answering}"
 
     # Training
 
@@ -90,7 +96,7 @@ class Auto(Model):
         embedding, settings = self.embedding, self.settings
 
         def batches() -> Iterable[Any]:
-            embedding.settings = replace(settings, reg_weight=float(self.weight))
+            embedding.settings = replace(settings, reg_weight=float(self.reg_weight))
             known = self.known if trial is None else self.answers_in(self.shown)
             return known.batches(settings.batch_size, settings.answers_per_row)
 
@@ -103,11 +109,11 @@ class Auto(Model):
         else higher. After the last trial, the best."""
         if trial:
             mrr = self.mrr(self.embedding.scorer().candidates)
-            self.tried[trial - 1] = torch.stack([self.weight, mrr])
+            self.tried[trial - 1] = torch.stack([self.reg_weight, mrr])
             weights, scores = self.tried[:trial].T
             best = weights[scores.argmax()]
             onward = best / STEP if best == weights.min() else weights.max() * STEP
-            self.weight.copy_(onward if trial < len(self.tried) else best)
+            self.reg_weight.copy_(onward if trial < len(self.tried) else best)
         tables = self.embedding.entities, self.embedding.relations
         for table, spread in zip(
             tables, self.embedding.scoring.spreads(tables[0].shape[1]), strict=True
@@ -131,17 +137,17 @@ class Auto(Model):
             ranks.append(1 + (scores > target).sum(1) + (scores == target).sum(1) / 2)
         return torch.cat(ranks).reciprocal().mean()
 
-    def teach_ranker(self, evidence: Evidence, facts: Tensor) -> None:
+    def teach_ranker(self, evidence: Evidence, facts: Tensor, epochs: int) -> None:
         answers = self.answers_in(facts)
         queries = some(answers.triples()[:, [1, 0]].unique(dim=0).flip(1), MOST_QUERIES)
         listed = Shortlist.joined(evidence.survey(queries, SHORTLIST))
-        self.ranker.learn(listed, listed.among(answers))
+        self.ranker.learn(listed, listed.among(answers), epochs)
 
     def rehearse(self) -> None:
         self.rules.count(self.shown)
         if not len(self.hidden):
             return
-        self.teach_ranker(Evidence(self.embedding, self.rules, self.shown), self.hidden)
+        self.teach_ranker(Evidence(self.embedding, self.rules, self.shown), self.hidden, 15)
 
         # Most queries lack nothing, and that is how it learns to say so.
         evidence = Evidence(self.embedding, self.rules, torch.cat([self.shown, self.valid]))
@@ -158,7 +164,7 @@ class Auto(Model):
 
         # We take the test facts to be like the validation facts, and as many.
         recorded = len(self.train_triples) + 2 * len(self.valid)
-        hidden = len(self.hidden) / (recorded * Chances.MISSING / (1 - Chances.MISSING))
+        hidden = self.drawn / (recorded * Chances.MISSING / (1 - Chances.MISSING))
         counts = [
             shares_a_pair(self.shown, facts, self.num_entities).long().bincount(minlength=2)
             for facts in (self.valid, self.hidden)
@@ -171,7 +177,7 @@ class Auto(Model):
         evidence = Evidence(self.embedding, self.rules, self.train_triples)
         self.part.fill_(0 if len(self.hidden) else 1)
         if len(self.valid):
-            self.teach_ranker(evidence, self.valid)
+            self.teach_ranker(evidence, self.valid, 6)
             scores = [self.mrr(self.answering(part, evidence)) for part in range(len(PARTS))]
             self.part.copy_(torch.stack(scores).argmax())
 
@@ -210,6 +216,17 @@ class Auto(Model):
             query_bytes=8 * SHORTLIST * evidence.vectors.shape[1] + 100 * size,
         )
         return self.with_new_tails(scorer)
+
+
+def hide(facts: Tensor, count: int, size: int) -> tuple[Tensor, Tensor]:
+    """Draw `count` facts, and give the rest too. An entity's last fact goes back: had it been
+    missing, the graph would not name that entity at all."""
+    facts = distinct(facts, size)
+    facts = facts[shuffled_order(triple_keys(facts, size), 1)]
+    named = facts[count:, ::2].flatten().bincount(minlength=size) > 0
+    hidden = (numbered(len(facts), facts) < count) & named[facts[:, ::2]].all(1)
+    hidden &= hidden.sum() >= FEWEST_HELD_OUT
+    return facts[hidden], facts[~hidden]
 
 
 def some(queries: Tensor, count: int) -> Tensor:

@@ -12,7 +12,7 @@ from kgtutor.models.evidence import FEATURES, KINDS, Shortlist
 WIDTH = 48
 MEMBERS = 3  # networks that learn side by side; their mean is steadier than any one
 MOST_STEPS = 1200
-DOUBT = 0.002  # a price on certainty, which a few lucky labels would otherwise give for nothing
+DOUBT = 0.0006  # a price on certainty, which a few lucky labels would otherwise give for nothing
 NOT_LISTED = -1e9
 
 
@@ -79,11 +79,11 @@ class Ranker(Combiner):
     def prior(self, listed: Shortlist) -> Tensor:
         return listed.feature("log softmax") / 2
 
-    def learn(self, listed: Shortlist, right: Tensor) -> None:
+    def learn(self, listed: Shortlist, right: Tensor, epochs: int) -> None:
         answered = right.any(1)
         listed, right = listed.take(answered), right[answered]
         wrong = listed.new & ~right
-        self.fit(listed, lambda x, at: ranking_loss(x, right[at], wrong[at]), epochs=15, batch=48)
+        self.fit(listed, lambda x, at: ranking_loss(x, right[at], wrong[at]), epochs, batch=48)
 
 
 class Chances(Combiner):

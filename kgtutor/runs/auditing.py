@@ -72,7 +72,7 @@ def suspects(model: Auto, graph: KnowledgeGraph, top: int, progress: bool) -> Ta
 def trained_on(facts: Tensor, model: Auto) -> Evidence:
     """New parts, with the settings that the model chose, and half of its epochs."""
     graph, epochs = model.rules.graph.replace(train=facts.cpu()), -(-model.settings.epochs // 2)
-    changes = {"reg_weight": float(model.weight), "max_seconds": None, "track_train": False}
+    changes = {"reg_weight": float(model.reg_weight), "max_seconds": None, "track_train": False}
     settings = replace(model.settings, epochs=epochs, **changes)  # type: ignore[arg-type]
     embedding = fast.accelerate(Composed(graph, settings), settings.precision).to(model.device)
     for _ in fit(embedding, graph, progress=False):

@@ -12,7 +12,7 @@ from kgtutor.models.auto import POOL, SHORTLIST, SUGGESTED, Auto
 from kgtutor.models.evidence import Evidence
 from kgtutor.models.graph_ops import numbered
 from kgtutor.models.walks import best_in_group
-from kgtutor.training.progress import Progress
+from kgtutor.training.progress import series
 
 UNLIKELY = 0.05  # nothing less probable is suggested
 WEAK_RULE = 0.05  # a rule of lower confidence is no reason
@@ -54,7 +54,7 @@ def suggestions(
         queries = about(entity, queries, asked, evidence)
 
     found, chances = [recorded[:0]], [evidence.vectors.new_empty(0)]
-    with Progress(progress).bar(desc="suggesting", total=len(queries), unit="query") as bar:
+    with series(progress, "Suggesting", len(queries), "question") as bar:
         for listed in evidence.survey(queries, SUGGESTED, POOL):
             chance = model.chances(listed).sigmoid()
             kept = listed.new & ~listed.among(denied) & (chance >= UNLIKELY)
