@@ -141,7 +141,8 @@ def test_a_pool_of_answers_finds_the_same_facts(run, suggested, monkeypatch):
 
 def test_a_random_graph_gets_no_confident_suggestion():
     graph = split(numbered_graph(random_triples(1500, 200, 4), 200, 4))
-    assert not (train("auto", graph, epochs=8).suggest()["probability"] > 0.3).any()
+    chances = train("auto", graph, epochs=8).suggest()["probability"]
+    assert chances.sum() < 3 and not (chances > 0.5).any()
 
 
 def test_a_graph_too_small_to_hold_anything_out_still_gets_its_mirror():

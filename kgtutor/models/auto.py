@@ -148,10 +148,19 @@ class Auto(Model):
         if not len(self.hidden):
             return
         self.teach_ranker(Evidence(self.embedding, self.rules, self.shown), self.hidden, 15)
+        self.teach_chances()
 
-        # Most queries lack nothing, and that is how it learns to say so.
-        evidence = Evidence(self.embedding, self.rules, torch.cat([self.shown, self.valid]))
-        answers, roles = self.answers_in(self.hidden), evidence.roles
+    def teach_chances(self) -> None:
+        """Most queries lack nothing, and that is how it learns to say so.
+
+        As in `suggest`, the validation facts are evidence that the embedding never saw. The same
+        share of them is hidden, or nothing would show that their mirrors can be missing too.
+        """
+        drawn = self.drawn / len(self.train_triples)
+        valid = self.valid[torch.randperm(len(self.valid), device=self.device)]
+        untold, told = valid.tensor_split([round(drawn * len(valid))])
+        evidence = Evidence(self.embedding, self.rules, torch.cat([self.shown, told]))
+        answers, roles = self.answers_in(torch.cat([self.hidden, untold])), evidence.roles
         queries = roles.open_queries(numbered(roles.directed, self.shown))
         lacking = answers.span(*queries.T.contiguous())[1] > 0
         share = min(1.0, MOST_QUERIES / max(1, len(queries)))
@@ -164,7 +173,7 @@ class Auto(Model):
 
         # We take the test facts to be like the validation facts, and as many.
         recorded = len(self.train_triples) + 2 * len(self.valid)
-        hidden = self.drawn / (recorded * Chances.MISSING / (1 - Chances.MISSING))
+        hidden = (self.drawn + len(untold)) / (recorded * Chances.MISSING / (1 - Chances.MISSING))
         counts = [
             shares_a_pair(self.shown, facts, self.num_entities).long().bincount(minlength=2)
             for facts in (self.valid, self.hidden)
