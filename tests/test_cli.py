@@ -143,7 +143,7 @@ def test_predict_agrees_with_python(end, name, top, hide):
     options = [f"--{end}", name, "--relation", "r1", "--top", top, *["--hide-known"] * hide]
     known = "hide" if hide else "mark"
     expected = kgtutor.load_run("run").predict(**{end: name}, relation="r1", top=top, known=known)
-    rows = expected[["entity", "score", "known"]].to_dict("records")
+    rows = expected[["entity", "score", "probability", "known"]].to_dict("records")
     assert as_json("predict", "run", *options) == rows
 
 

@@ -103,10 +103,11 @@ def test_the_catalogue_is_valid_and_its_records_are_current(small, name):
 @pytest.mark.parametrize("name", [x for x in recipes.recipe_names() if x.startswith("paper-")])
 def test_a_paper_s_recipe_leaves_neither_precision_nor_loss_to_the_defaults(small, name):
     kbgat = {"transe.loss": "margin", "encoder.loss": "margin", "decoder.loss": "logistic"}
-    losses = {"lan": {"loss": "margin"}, "kbgat": kbgat}
+    losses = {"lan": {"loss": "margin"}, "kbgat": kbgat, "nbfnet": {"loss": "self-adversarial"}}
     margins = {"lan": {"margin"}, "kbgat": {"transe.margin", "encoder.margin"}}
     for (trial,) in running.plan(recipes.load_recipe(name), small):
-        pinned = {"precision": "float32", **losses.get(trial.model, {})}
+        precision = {} if trial.model == "nbfnet" else {"precision": "float32"}  # it has no other
+        pinned = precision | losses.get(trial.model, {})
         assert pinned.items() <= trial.settings.items()
         assert margins.get(trial.model, set()) <= trial.settings.keys()
 

@@ -235,7 +235,7 @@ def thresholds(triples: pd.DataFrame, cuts: Mapping[str, float], most: int = 6) 
     plot, ax = figure(height=1.2 + 0.36 * len(relations))
     for label, colour, marker in ((True, BLUE, "o"), (False, ORANGE, "X")):
         own = shown[shown["label"] == label]
-        places = own["relation"].map(relations.index) + (-0.1 if label else 0.1)
+        places = own["relation"].map(relations.index).astype(float) + (-0.1 if label else 0.1)
         name = f"{str(label).lower()} triple"
         ax.scatter(own["score"], places, color=colour, marker=marker, alpha=0.8, label=name)
     middles, at = np.arange(len(relations)), [cuts[name] for name in relations]

@@ -131,6 +131,7 @@ def grid_of(rows: Any) -> Grid:
     if not isinstance(rows, pd.DataFrame):
         rows = rows.tolist() if hasattr(rows, "tolist") else rows
         rows = list(rows) if isinstance(rows, Iterable) else [rows]
+        rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
         if all(isinstance(row, list | tuple) for row in rows):
             rows = dict(enumerate(zip_longest(*rows)))
         elif not all(isinstance(row, dict) for row in rows):
