@@ -41,7 +41,7 @@ def home(tmp_path_factory, small):
     """A file of facts, and runs trained on it."""
     home = tmp_path_factory.mktemp("cli")
     small.table(small.facts).replace(ODD_NAMES).pipe(pd.DataFrame).to_csv(home / "facts.csv")
-    run("train", home / "facts.csv", "--out", home / "run", *QUICK)
+    run("train", home / "facts.csv", "--out", home / "run", "--model", "complex-dura", *QUICK)
     run("train", home / "facts.csv", "--out", home / "lan", "--model", "lan", *QUICK)
     flawed = kgtutor.load_run(home / "run")
     flawed.model.caveat = "HANDLE WITH CARE."
@@ -143,7 +143,7 @@ def test_predict_agrees_with_python(end, name, top, hide):
     options = [f"--{end}", name, "--relation", "r1", "--top", top, *["--hide-known"] * hide]
     known = "hide" if hide else "mark"
     expected = kgtutor.load_run("run").predict(**{end: name}, relation="r1", top=top, known=known)
-    rows = expected[["entity", "score", "probability", "known"]].to_dict("records")
+    rows = expected[["entity", "score", "known"]].to_dict("records")
     assert as_json("predict", "run", *options) == rows
 
 

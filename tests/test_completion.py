@@ -272,6 +272,9 @@ def test_the_commands(tmp_path):
     assert [[*row] for row in rows] == [["head", "relation", "tail", "probability", "reason"]] * 3
     rows = json.loads(command("audit", tmp_path / "run", "--top", 2, "--json"))
     assert [[*row] for row in rows] == [["head", "relation", "tail", "suspicion", "instead"]] * 2
+    asked = "--head", RECORDED[0][0], "--relation", "speaks", "--candidate", "tongue 1", "--json"
+    (row,) = json.loads(command("predict", tmp_path / "run", *asked))
+    assert [*row] == ["entity", "score", "probability", "known"] and row["entity"] == "tongue 1"
     other = "train", data, "--out", tmp_path / "other"
     command(*other, "--model", "cp", "--epochs", 1)
     assert "cp on facts" in command(*other, "--resume")

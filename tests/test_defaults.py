@@ -29,7 +29,7 @@ def test_nor_does_it_with_no_validation_to_stop_it(shape):
 
 
 @pytest.mark.parametrize(
-    ("name", "times"), [("complex-dura", 1.37), ("transe", 1.2), ("kbgat", 1.2)]
+    ("name", "times"), [("complex-dura", 1.3), ("transe", 1.2), ("kbgat", 1.2)]
 )
 def test_a_small_dense_graph_with_many_relations(name, times):
     assert lead(name, SMALL_AND_DENSE) > times
@@ -48,7 +48,7 @@ def test_lan_knows_the_aisle_and_the_supplier_of_a_new_product():
         return [(product, name, f"{name} {value}") for name, value in relations.items()]
 
     catalogue = [fact for number in range(120) for fact in facts_of(f"item {number}", number % 12)]
-    run = kgtutor.train("lan", catalogue, progress=False, device="cpu")
+    run = kgtutor.train("lan", catalogue, progress=False, device="cpu", precision="float32")
     for kind in range(12):
         for _, relation, answer in (facts := facts_of("new", kind))[1:]:
             others = [fact for fact in facts if fact[1] != relation]

@@ -13,6 +13,7 @@ SUN = "Sun et al. 2020, with the leak removed"
 LEAKED = "Nathani et al. 2019, with the leak"
 ANYBURL = "AnyBURL's rules as PyClause applies them, with noisy-or of the best five"
 NBFNET = "Zhu et al. 2021"
+ADAPROP = "AdaProp; Zhang et al. 2023"
 RED_GNN = "RED-GNN; Zhang and Yao 2022"
 
 # (data set, variant) -> (MRR, source). A leaky recipe's variants end in " (leak)".
@@ -38,6 +39,9 @@ PUBLISHED = {
     ("kinship", "complex-dura"): (0.916, f"{RP}; its split may differ"),
     ("kinship", "kbgat (leak)"): (0.904, LEAKED),
     ("umls", "complex-dura"): (0.971, RP),
+    ("fb15k-237", "auto"): (0.417, ADAPROP),
+    ("wn18rr", "auto"): (0.562, ADAPROP),
+    ("codex-s", "auto"): (0.473, RP),
     ("fb15k-237", "rules"): (0.348, ANYBURL),
     ("wn18rr", "rules"): (0.497, ANYBURL),
     ("fb15k-237", "nbfnet"): (0.415, NBFNET),
