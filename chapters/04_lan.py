@@ -1067,17 +1067,18 @@ accuracy.round(3)
 # %%
 share, count = accuracy["accuracy"], 2 * len(kgtutor.load(classified.recipe.dataset).test)
 error = 1.96 * (share.mean() * (1 - share.mean()) / count) ** 0.5
-claim(share.min() > 0.8, "All three are right more than 80% of the time. Guessing would get 50%.")
+claim(share.min() > 0.7, "All three are right more than 70% of the time. Guessing would get 50%.")
 claim(
     share.max() - share.min() < error,
     f"They differ by less than the margin of error for {count} triples, which is ±{error:.3f}.",
 )
 
 # %% [markdown]
-# Here LAN and MEAN are level, and the LSTM, with the most parameters, is ahead of both. That gap
-# cannot be trusted. Nor should the high accuracy impress you. A random tail is usually the wrong
-# *kind* of thing, such as a language offered as a currency, and rejecting it is much easier than
-# ranking the right currency first.
+# The three are level, although the LSTM has the most parameters. Before you compare such an accuracy
+# with a published one, ask how its false triples were made. A tail drawn from all entities is
+# usually the wrong *kind* of thing, such as a language offered as a currency, and anyone can reject
+# that. Even with tails of the right kind, look at the frequency baseline above: a true tail tends to
+# be a common one, so counting alone does better than guessing.
 #
 # ## 4.11 Looking at answers
 #

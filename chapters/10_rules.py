@@ -1326,20 +1326,19 @@ beside_published(*benchmarks).round(3)
 # %%
 graphs = ["world", "codex-s", "fb15k-237", "fb15k-237-long", "wn18rr-long"]
 combinations = {f"auto-{each}": load_record(f"auto-{each}") for each in graphs}
-rival_on = {"codex-s": "complex-dura", "fb15k-237": "nbfnet", "wn18rr": "nbfnet"}
 reported = {}
 for recipe, each in combinations.items():
     print(f"{recipe}: {each.provenance}")
     if each:
-        rival = each.recipe.dataset, rival_on.get(each.recipe.dataset)
-        published, paper = PUBLISHED.get(rival, (float("nan"), ""))
+        published, paper = PUBLISHED.get((each.recipe.dataset, "auto"), (float("nan"), ""))
         reported[recipe] = {**each.summary()["mrr"], "published": published, "source": paper}
 pd.DataFrame.from_dict(reported, orient="index").round(3)
 
 # %% [markdown]
-# The published figures for FB15k-237 and WN18RR are those of NBFNet, the model of chapter 11. Its
-# settings for FB15k-237 also profit from the missing joined pairs, so compare it with the column
-# `auto`. WN18RR is a different case. Many of its test facts are joined in training, so there a
+# The published figures are the best that we know from structure alone. AdaProp is a descendant of
+# chapter 11's NBFNet, which reports 0.415 and 0.551 (Zhu et al. 2021). NBFNet's settings for
+# FB15k-237 also profit from the missing joined pairs, so compare it with the column `auto`.
+# WN18RR is a different case. Many of its test facts are joined in training, so there a
 # direct edge is real evidence, and to hide it is a handicap.
 #
 # We can now split the gain on FB15k-237 in two: what is left without direct edges, and what they
@@ -1499,6 +1498,8 @@ leads(comparison.against("rules"), "the rules")
 # - Ott, Meilicke and Samwald (2021). *SAFRAN: an interpretable, rule-based link prediction method
 #   outperforming embedding models*. AKBC. Its figures are from the documentation in
 #   [OpenBioLink/SAFRAN](https://github.com/OpenBioLink/SAFRAN).
+# - The figures of [NBFNet](https://github.com/DeepGraphLearning/NBFNet) and
+#   [AdaProp](https://github.com/LARS-research/AdaProp) are from their READMEs.
 #
 # To read an exercise's solution, put its name between the quotes.
 

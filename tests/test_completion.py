@@ -103,6 +103,33 @@ def test_suggestions_are_missing_facts_with_true_reasons(suggested):
     assert all(reason[: reason.index(")") + 1] in texts for reason in suggested["reason"][:60])
 
 
+def test_a_printed_table_shows_every_column_whole(suggested):
+    row = suggested.iloc[suggested["reason"][:20].str.len().argmax()]
+    assert row["reason"] in repr(suggested[:20]) and "probability" in repr(suggested[:20])
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        [("a", "r", "b")],
+        [("a", "r", "a"), ("b", "r", "b")],
+        [(f"a{i}", f"r{i}", f"b{i}") for i in range(150)],
+        [(f"a{i}", "r", "hub") for i in range(150)],
+        [(f"a{i}", "r", f"a{j}") for i in range(12) for j in range(12)],
+    ],
+    ids=["one fact", "only loops", "nothing shared", "a star", "everything"],
+)
+def test_graphs_with_nothing_to_add(facts):
+    run = kgtutor.train("auto", facts, epochs=2, progress=False)
+    assert run.suggest(progress=False).empty and run.suggest(entity=facts[0][0]).empty
+    assert run.predict(*facts[0][:2])["probability"].between(0, 1).all()
+    if len(facts) in (1, 2, 12 * 12):
+        with pytest.raises(KgtutorError, match="needs 100 facts|every possible fact"):
+            run.audit(progress=False)
+    else:
+        assert run.audit(3, progress=False)["suspicion"].between(0, 1).all()
+
+
 def test_the_probabilities_add_up_to_about_the_number_right(suggested):
     right = len({*rows_of(suggested)} & MISSING)
     assert suggested["probability"].sum() == pytest.approx(right, rel=0.3)

@@ -182,3 +182,10 @@ def test_the_section_and_its_commands_work_on_any_graph(size, tmp_path, monkeypa
     monkeypatch.setattr(kgtutor, "train", None)  # the next day
     run_cells([loading, *(cell for cell in cells if calls(cell, "review"))], data)
     assert saved(file) == {"a": "accept"}
+
+
+def test_decisions_survive_a_person_s_spacing_case_and_accents(tmp_path):
+    (file := tmp_path / "edited.csv").write_text(
+        " Head, Relation ,TAIL,Decision\nCo\u0302te , borders, Ghana, Accept\n", "utf-8"
+    )
+    assert decisions(file).values.tolist() == [["Côte", "borders", "Ghana", "accept"]]

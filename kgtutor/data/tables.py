@@ -6,6 +6,8 @@ from typing import Any, Self
 import pandas as pd
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Printed, a table keeps its names and reasons whole, however narrow the terminal.
+IN_FULL = ("display.max_colwidth", None, "display.max_columns", 20, "display.width", 10_000)
 
 
 def as_text(value: Any) -> Any:
@@ -24,7 +26,8 @@ class Table(pd.DataFrame):
         return self
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [super().__repr__(), self.attrs.get("caveat")]))
+        with pd.option_context(*IN_FULL):
+            return "\n".join(filter(None, [super().__repr__(), self.attrs.get("caveat")]))
 
     def _repr_html_(self) -> str:
         # Unlike pandas' own, it never cuts a name short, and leaves a missing number blank.

@@ -49,7 +49,9 @@ def suspects(model: Auto, graph: KnowledgeGraph, top: int, progress: bool) -> Ta
         for index, fold in enumerate(folds):
             evidence = trained_on(torch.cat(folds[:index] + folds[index + 1 :]), model)
             real.append(describe(fold, evidence))
-            planted.append(describe(corrupted(fold[:MOST_FACTS], facts, recorded), evidence))
+            if not len(wrong := corrupted(fold[:MOST_FACTS], facts, recorded)):
+                raise KgtutorError("Nearly every possible fact is recorded, so none can stand out.")
+            planted.append(describe(wrong, evidence))
             instead.append(best_tails(fold, evidence, model, recorded))
             bar.update()
 

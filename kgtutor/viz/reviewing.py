@@ -6,11 +6,13 @@ copy of the widget, or an edit in a spreadsheet, is never written over with what
 
 import csv
 import re
+import unicodedata
 from functools import partial
 from html import escape
 from io import StringIO
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import ipywidgets
 import pandas as pd
@@ -38,7 +40,11 @@ def guarded(name: str) -> str:
 
 
 def unguarded(cell: str) -> str:
-    return re.sub(f"^'(?={NOT_TEXT})", "", cell)
+    return tidy(re.sub(f"^'(?={NOT_TEXT})", "", cell.strip()))
+
+
+def tidy(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip()
 
 
 class Sheet:
@@ -50,8 +56,9 @@ class Sheet:
             text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
             text = text if text.strip() else ",".join(HEADER)
             self.separator = max(",;\t", key=text.splitlines()[0].count)
-            lines = csv.reader(StringIO(text, newline=""), delimiter=self.separator, strict=True)
-            self.header, *rows = lines
+            form: Any = {"delimiter": self.separator, "skipinitialspace": True, "strict": True}
+            self.titles, *rows = csv.reader(StringIO(text, newline=""), **form)
+            self.header = [title.strip().lower() for title in self.titles]
         except (UnicodeDecodeError, csv.Error) as error:
             raise KgtutorError(f"{path} cannot be read. Save it as CSV UTF-8.") from error
         except OSError as error:
@@ -77,7 +84,7 @@ class Sheet:
         for row in rows:
             row[self.header.index("decision")] = decision
         text = StringIO()
-        csv.writer(text, delimiter=self.separator).writerows([self.header, *self.rows])
+        csv.writer(text, delimiter=self.separator).writerows([self.titles, *self.rows])
         try:
             write_atomically(self.path, text.getvalue().encode("utf-8-sig"))
         except OSError as error:
@@ -98,7 +105,7 @@ class Review:
 
     def __init__(self, suggestions: pd.DataFrame, path: Path) -> None:
         self.suggestions, self.path = suggestions, path
-        self.facts = [tuple(map(str, fact)) for fact in suggestions[COLUMNS].to_numpy()]
+        self.facts = [tuple(map(tidy, fact)) for fact in suggestions[COLUMNS].astype(str).values]
         decided = Sheet(path).decided()
         waiting = (place for place, fact in enumerate(self.facts) if fact not in decided)
         self.start = next(waiting, 0) // PAGE * PAGE
