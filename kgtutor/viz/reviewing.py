@@ -44,7 +44,7 @@ def unguarded(cell: str) -> str:
 
 
 def tidy(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip()
+    return unicodedata.normalize("NFC", name).rstrip()
 
 
 class Sheet:
