@@ -18,6 +18,8 @@ from harness import PeakMemory
 from wide import generate
 
 from kgtutor.data.splits import distinct, triple_keys
+from kgtutor.models import build
+from kgtutor.training import fit
 
 BINS = [0, 0.2, 0.4, 0.6, 0.8, 1]
 
@@ -64,18 +66,27 @@ def audit(name):
 
 def timed(what, work):
     with PeakMemory(interval=0.02) as memory:
-        started = time.perf_counter()
+        started = time.perf_counter(), time.process_time()
         result = work()
-    print(f"  {what}: {time.perf_counter() - started:.2f} s, peak {memory.peak / 1e9:.1f} GB")
+    wall, own = time.perf_counter() - started[0], time.process_time() - started[1]
+    print(f"  {what}: {wall:.2f} s, {own:.2f} of CPU, peak {memory.peak / 1e9:.1f} GB", flush=True)
     return result
+
+
+def barely_trained(count):
+    """Rules, and one epoch of the embedding. What the networks know does not affect the time."""
+    with tempfile.TemporaryDirectory() as folder:
+        graph = kgtutor.load(generate(count, Path(folder, "facts.tsv")))
+    model = build("auto", graph, epochs=1)
+    list(fit(model.embedding, model.embedding.graph))
+    model.rules.count(model.train_triples)
+    return kgtutor.Run("auto", model, graph, seed=0)
 
 
 def time_it(name):
     print(name)
-    if name.startswith("generated-"):  # two epochs: the rest of the work is what is measured
-        with tempfile.TemporaryDirectory() as folder:
-            graph = kgtutor.load(generate(int(name.split("-")[1]), Path(folder, "facts.tsv")))
-        run = timed("train", lambda: kgtutor.train("auto", graph, epochs=2, trials=1))
+    if name.startswith("generated-"):
+        run = timed("rules and an epoch", lambda: barely_trained(int(name.split("-")[1])))
     else:
         run = timed("load", lambda: kgtutor.load_run(name))
     facts = run.graph.table(run.graph.train[torch.randperm(len(run.graph.train))[:1000]])

@@ -11,12 +11,13 @@ from typer.testing import CliRunner
 
 import kgtutor
 from kgtutor.cli import app
-from kgtutor.data import KnowledgeGraph, split
+from kgtutor.data import KnowledgeGraph, KnownAnswers, split
 from kgtutor.errors import KgtutorError
 from kgtutor.evaluation import evaluate
 from kgtutor.evaluation.classification import labelled_triples
 from kgtutor.models import auto
 from kgtutor.models.evidence import Evidence
+from kgtutor.models.roles import Roles
 
 
 def town(seed=0):
@@ -159,6 +160,14 @@ def test_one_relation_or_entity_gives_the_same_rows(run, suggested):
     for name in ("tongue 1", suggested["head"][0]):
         about = suggested[(suggested[["head", "tail"]] == name).any(axis=1)]
         assert len(about) and {*rows_of(run.suggest(10_000, entity=name))} == {*rows_of(about)}
+
+
+def test_a_survey_asks_only_the_newcomers_that_fit_best(monkeypatch):
+    monkeypatch.setattr("kgtutor.models.roles.NEWCOMERS", 3)
+    facts = random_triples(3000, 400, 40)
+    roles, asked = Roles(KnownAnswers(facts, 400, 40)), torch.arange(40)
+    assert len(roles.open_queries(asked, every=False)) < 1.5 * len(facts)
+    assert len(roles.open_queries(asked)) > 3 * len(facts)
 
 
 def test_a_pool_of_answers_finds_the_same_facts(run, suggested, monkeypatch):

@@ -13,9 +13,8 @@ from kgtutor.data import KnownAnswers
 from kgtutor.models.graph_ops import numbered, segment_sum
 
 FIT = 0.02  # an entity may take a role that this share of the holders of one of its own have
-COMMON = (
-    10  # if a role has this many holders, and none has another role, the two exclude each other
-)
+COMMON = 10  # a role excludes another if it has this many holders, and none has both
+NEWCOMERS = 500  # that a survey asks about for each relation, or half as many as it has holders
 
 
 class Roles:
@@ -87,10 +86,20 @@ class Roles:
         may_loop = (self.loops[relation, None] > 0) | (entity[:, None] != answer)
         return self.has_room(self.of(answer, back), back[:, None]) & may_loop
 
-    def open_queries(self, role: Tensor) -> Tensor:
-        """Every (entity, relation) of these relations that may lack an answer. [Q, 2]"""
-        asking = ((self.has_room(self.profile(x), x).nonzero(), x) for x in role.tolist())
-        return torch.cat([F.pad(entities, (0, 1), value=each) for entities, each in asking])
+    def open_queries(self, roles: Tensor, every: bool = True) -> Tensor:
+        """Each (entity, relation) of these relations that may lack an answer. [Q, 2]
+
+        Unless `every` one is wanted, a relation gains only the newcomers that fit it best.
+        """
+        found = []
+        for role in roles.tolist():
+            answers, best, mean, _ = (profile := self.profile(role)).unbind(1)
+            wanted = self.has_room(profile, role)
+            new = (wanted & (answers == 0)).nonzero()[:, 0]
+            most = len(new) if every else max(NEWCOMERS, int(self.holders[role]) // 2)
+            wanted[new[(best + mean)[new].argsort(descending=True, stable=True)[most:]]] = False
+            found.append(F.pad(wanted.nonzero(), (0, 1), value=role))
+        return torch.cat(found)
 
     @property
     def narrow(self) -> Tensor:

@@ -49,7 +49,7 @@ def suggestions(
     evidence, denied = Evidence(model.embedding, model.rules, recorded), model.answers_in(false)
     roles = evidence.roles
     asked = roles.narrow if relation is None else roles.narrow[relation : relation + 1]
-    queries = roles.open_queries(asked.sort().values)
+    queries = roles.open_queries(asked.sort().values, every=entity is not None)
     if entity is not None:
         queries = about(entity, queries, asked, evidence)
 
@@ -87,7 +87,7 @@ def about(entity: int, queries: Tensor, asked: Tensor, evidence: Evidence) -> Te
     back = evidence.rules.links.inverse(asked).sort().values
     mirrored = evidence.roles.open_queries(back)
     wanted = [queries[:0, 0]]
-    for listed in evidence.survey(mirrored[mirrored[:, 0] == entity], 4 * SHORTLIST):
+    for listed in evidence.survey(mirrored[mirrored[:, 0] == entity], SHORTLIST):
         relation = evidence.rules.links.inverse(listed.relation)
         wanted.append((relation[:, None] * evidence.size + listed.answer).flatten())
     keys = queries[:, 1] * evidence.size + queries[:, 0]
