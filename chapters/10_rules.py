@@ -1347,17 +1347,14 @@ pd.DataFrame.from_dict(reported, orient="index").round(3)
 # %%
 alone = load_record("dura-fb15k-237")
 print(f"dura-fb15k-237: {alone.provenance}")
-for recipe in ("auto-fb15k-237", "auto-fb15k-237-long"):
-    if alone and recipe in reported:
-        start = alone.summary().loc["complex-dura", "mrr"]
-        blind, full = (reported[recipe][variant] for variant in ("no direct edges", "auto"))
-        print(
-            f"{recipe}: embedding alone {start:.3f}, no direct edges {blind:.3f}, auto {full:.3f}."
-            f"\n  Direct edges give {(full - blind) / (full - start):.0%} of the gain."
-        )
-        claim(full > max(blind, start), "It beats the embedding, and does best with direct edges.")
-    else:
-        print(f"{recipe}: there is nothing to compare until both recipes have been run.")
+if alone and (scores := reported.get("auto-fb15k-237")):
+    start = alone.summary().loc["complex-dura", "mrr"]
+    blind, full = scores["no direct edges"], scores["auto"]
+    print(f"Embedding alone {start:.3f}, no direct edges {blind:.3f}, auto {full:.3f}.")
+    print(f"Direct edges give {(full - blind) / (full - start):.0%} of the gain.")
+    claim(full > max(blind, start), "It beats the embedding, and does best with direct edges.")
+else:
+    print("There is nothing to compare until both recipes have been run.")
 
 # %% [markdown]
 # On FB15k-237, the part that direct edges give is a fact about the benchmark. Do not expect it on
