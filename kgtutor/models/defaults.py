@@ -166,11 +166,11 @@ def for_nbfnet(graph: KnowledgeGraph) -> Defaults:
 
 
 def for_auto(graph: KnowledgeGraph, settings: AutoSettings, chosen: Collection[str]) -> Defaults:
-    """A sparse graph needs long paths, and can afford them. A large dense one needs width."""
+    """A sparse graph needs long paths, and can afford them."""
     degree = 2 * len(graph.train) / graph.num_entities
     large = len(graph.train) >= LARGE_GRAPH
-    wider = {"dim": 256, "answers_per_row": 4} if large and degree > 16 else {}
-    return (wider if graph.num_entities <= 100_000 else {}) | {
+    return {
+        "answers_per_row": 4 if large and degree > 16 else 16,
         "length": 2 if degree > 16 or graph.num_relations > 500 else 3 if degree > 5 else 4,
         "trials": 1 if "reg_weight" in chosen else 3,
         "trial_divisor": 5 if large else 2,
