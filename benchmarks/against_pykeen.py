@@ -41,20 +41,14 @@ def pykeen_ranks(model, graph, triples, batch_size):
 
 
 def evaluation(side, batch_size=256):
-    """Filtered ranking of the whole test set, with the same weights; building the filter counts.
-
-    With inverse triples PyKEEN asks only for tails, which is by far its fastest way.
-    """
+    """Filtered ranking of the whole test set, with the same weights; building the filter counts."""
     graph = kgtutor.load("fb15k-237")
-    ours = build("complex", graph, dim=RANK).eval()
-    _, theirs = pykeen_model(graph, inverse=True)
+    ours = build("complex", graph, dim=RANK, reciprocal=False).eval()
+    _, theirs = pykeen_model(graph, inverse=False)
     pairs = zip((ours.entities, ours.relations), theirs.parameters(), strict=True)
     for mine, other in pairs:  # small whole numbers, so that both sides' sums are exact
         mine.data = torch.randint_like(mine, -8, 9)
-        rows = mine.data
-        if mine is ours.relations:  # PyKEEN numbers r as 2r, and its inverse as 2r + 1
-            rows = torch.stack(rows.chunk(2), dim=1)
-        other.data = rows.view(len(mine), 2, RANK).mT.reshape(other.shape)
+        other.data = mine.data.view(len(mine), 2, RANK).mT.reshape(other.shape)
 
     def fast(graph=graph):
         with torch.no_grad():

@@ -54,7 +54,7 @@ def side_by_side(name, peak):
     setup, target, operations, batch_sizes, has_bf16 = JOBS[name]
     tried = {size: measure(setup, "baseline", *[size][: bool(size)]) for size in batch_sizes or [0]}
     size, baseline = min(tried.items(), key=lambda each: each[1].seconds)
-    batch = f"; {size} is the best of {[*map(str, tried.values())]}" * bool(size)
+    batch = f"; best of {batch_sizes}: {size}" * bool(size)
     print(f"{name} (target {target}x)\n  baseline {baseline}{batch}")
     for precision in PRECISIONS[: 1 + has_bf16]:
         ours = measure(setup, precision)

@@ -71,7 +71,7 @@ class FastNBFNet(kernels.FusedOptimizer, NBFNet):
         work: Any = self.summed
         if self.settings.aggregator == "pna":  # a maximum needs every message; make them twice
             work = partial(checkpoint, plain, use_reentrant=False, preserve_rng_state=False)
-        block = kernels.GPU_BLOCK if kernels.on_gpu(query) else kernels.CPU_BLOCK // 4
+        block = kernels.GPU_BLOCK if kernels.on_gpu(query) else kernels.CPU_BLOCK
         size = max(1, block // (len(edges) * query.shape[1]))
         blocks = zip(*(each.split(size) for each in (entity, query, *relations)), strict=True)
         return torch.cat([work(e, q, tables, edges, present) for e, q, *tables in blocks])
@@ -89,7 +89,11 @@ class FastNBFNet(kernels.FusedOptimizer, NBFNet):
         for layer, vectors, visible in zip(self.layers, relations, present, strict=True):
             table = vectors.transpose(0, 1).flatten(1).contiguous()
             total: Any = _Total.apply(states.flatten(1), table, visible, edges)
-            states = layer.update(states, total.view_as(start) + start)
+            received = (total.view_as(start) + start).flatten(0, 1)
+            for_states, for_received = layer.linear.weight.chunk(2, dim=1)  # to spare a `cat`
+            mixed = F.linear(states.flatten(0, 1), for_states, layer.linear.bias)
+            mixed = mixed.addmm_(received, for_received.T)
+            states = states + layer.norm(mixed).relu_().view_as(start)
         first: Any = self.readout[0]
         for_states, for_query = first.weight.chunk(2, dim=1)
         hidden = F.linear(states, for_states) + F.linear(query, for_query, first.bias)
