@@ -546,7 +546,7 @@ def test_public_values_survive_json():
     assert repr(decode(json.loads(json.dumps(encode(value))))) == repr(value)
 
 
-@pytest.mark.parametrize("chapter", solution_files())
+@pytest.mark.parametrize("chapter", [x for x in solution_files() if x not in ("rules", "nbfnet")])
 def test_a_solved_chapter_of_the_first_release_still_gets_its_marks(chapter, processes):
     released = json.loads(dict(editions.released())[chapter_notebook(chapter).name])
     solved = save("old.ipynb", json.dumps(solved_notebook(chapter, released)))

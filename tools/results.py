@@ -16,14 +16,14 @@ INTRODUCTION = """\
 the recipe's file says how it departs from the paper. Figures are on the test split: filtered MRR
 over both directions (one, for LAN), or accuracy. Settings and epochs were chosen on validation.
 
-Seconds are the training time of one run on {processor}, with one thread (two for
-`auto-fb15k-237`) while other jobs ran, so they are upper bounds. [Speed](speed.md) has timings from an idle machine. Results on
-Kinship and UMLS are means of three seeds, and the others have one. `irreflexive` is ComplEx-DURA
-with [a counted rule](models.md#combining-parts) that the published models lack.
+Seconds are the training time of one run on {processor}, with one thread (two for `auto-fb15k-237`)
+while other jobs ran, so they are upper bounds. [Speed](speed.md) has timings from an idle machine.
+Results on Kinship and UMLS are means of three seeds, and the others have one. `irreflexive` is
+ComplEx-DURA with [a counted rule](models.md#combining-parts) that the published models lack.
 
-`auto` is a combination fitted on validation, set beside the best published single model. Part of its
-score on FB15k-237 comes from that split never testing a joined pair; `no direct edges` hides such
-joins from it. The GraIL rows rank every entity of a graph that training never saw.
+`auto` is a combination fitted on validation, set beside the best published single model. Part of
+its score on FB15k-237 comes from that split never testing a joined pair; `no direct edges` hides
+such joins from it. The GraIL rows rank every entity of a graph that training never saw.
 
 The KBGAT paper's own figures come from a sampler that saw the test set, and are not valid targets.
 LAN's published figures are not quoted, because we could not check them against the paper.
