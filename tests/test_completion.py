@@ -314,3 +314,7 @@ def test_the_commands(tmp_path):
     other = "train", data, "--out", tmp_path / "other"
     command(*other, "--model", "cp", "--epochs", 1)
     assert "cp on facts" in command(*other, "--resume")
+    manifest = tmp_path / "other" / "run.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"model": "absent:Model"}))
+    refused = CliRunner().invoke(app, [*map(str, other), "--resume"])
+    assert "Cannot resume" in refused.output and "Cannot import" not in refused.output

@@ -77,11 +77,14 @@ def train(
     if all_facts:
         graph = graph.with_all_facts()
         print(graph.notes[-1], flush=True)
+    from kgtutor.models import PRESETS
     from kgtutor.runs.storage import MANIFEST, StoredRun
 
-    resuming = resume and (out.expanduser() / MANIFEST).exists()
+    if model is None and resume and (out.expanduser() / MANIFEST).exists():
+        stored = StoredRun(out.expanduser())["model"]
+        model = stored if stored in PRESETS else None  # what a folder names is never imported
     run = kgtutor.train(
-        model or (StoredRun(out.expanduser())["model"] if resuming else "auto"),
+        model or "auto",
         graph,
         seed=seed,
         device=device,
