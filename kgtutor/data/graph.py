@@ -130,6 +130,10 @@ class KnowledgeGraph:
         """A copy with these fields changed."""
         return replace(self, **changes)
 
+    def among_seen(self, triples: Tensor) -> Tensor:
+        """Those of the triples whose two entities training meets."""
+        return triples[(triples[:, ::2] < self.num_seen).all(1)]
+
     def for_training(self) -> "KnowledgeGraph":
         """All that a model may learn from: the seen entities and their training facts."""
         return KnowledgeGraph(

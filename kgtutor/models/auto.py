@@ -203,11 +203,12 @@ class Auto(Model):
         evidence, size = Evidence(self.embedding, self.rules, self.train_triples), self.num_entities
         by_rules = None if facts is None else self.rules.scorer(facts)
 
-        def or_by_rules(candidates: Candidates, scale: Callable[[Tensor], Tensor]) -> Candidates:
+        def or_by_rules(candidates: Candidates) -> Candidates:
             def either(entity: Tensor, relation: Tensor) -> Tensor:
                 scores, new = candidates(entity.clamp(max=size - 1), relation), entity >= size
                 if by_rules and new.any():
-                    scores[new] = scale(by_rules.candidates(entity[new], relation[new])).to(scores)
+                    chances = by_rules.candidates(entity[new], relation[new])
+                    scores[new] = chances.logit(1e-9).to(scores)
                 return scores
 
             return either
@@ -217,11 +218,11 @@ class Auto(Model):
 
         parts = self.embedding.scorer()
         scorer = Scorer(
-            or_by_rules(self.answering(int(self.part), evidence), lambda x: x.logit(1e-9)),
+            or_by_rules(self.answering(int(self.part), evidence)),
             vectors=parts.vectors,
             relation_vectors=parts.relation_vectors,
             reasons=(by_rules or evidence.rules).reasons,
-            log_odds=or_by_rules(log_odds, lambda x: x.logit(1e-9)),
+            log_odds=or_by_rules(log_odds),
             query_bytes=8 * SHORTLIST * evidence.vectors.shape[1] + 100 * size,
         )
         return self.with_new_tails(scorer)

@@ -126,7 +126,7 @@ def build_for(
     choices: Mapping[str, Any],
 ) -> Model:
     """The same, with defaults that suit `device`, and on it."""
-    valid = graph.valid[(graph.valid[:, ::2] < graph.num_seen).all(1)]
+    valid = graph.among_seen(graph.valid)
     graph = graph.for_training()
     if preset(model)[0].reads_validation:
         graph = graph.replace(valid=valid)

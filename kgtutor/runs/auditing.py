@@ -21,7 +21,6 @@ from kgtutor.models.evidence import Evidence
 from kgtutor.models.rules import Rules
 from kgtutor.models.samplers import random_entities
 from kgtutor.models.walks import Index
-from kgtutor.runs.suggesting import among_seen
 from kgtutor.training import fit
 from kgtutor.training.progress import series
 
@@ -37,7 +36,7 @@ TREES = {"l2_regularization": 100, "max_features": 0.2, "max_iter": 150}
 def suspects(model: Auto, graph: KnowledgeGraph, top: int, progress: bool) -> Table:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    facts = distinct(among_seen(graph, graph.facts), graph.num_entities).to(model.device)
+    facts = distinct(graph.among_seen(graph.facts), graph.num_entities).to(model.device)
     if len(facts) < FEWEST_FACTS:
         raise KgtutorError(f"An audit needs {FEWEST_FACTS} facts to learn what is usual.")
     facts, recorded = (

@@ -24,10 +24,6 @@ def as_auto(name: str, model: Model, task: str) -> Auto:
     return model
 
 
-def among_seen(graph: KnowledgeGraph, triples: Tensor) -> Tensor:
-    return triples[(triples[:, ::2] < graph.num_seen).all(1)]
-
-
 def as_facts(asked: Tensor, num_relations: int) -> Tensor:
     """Rows of (entity, relation, answer) as facts, with any inverse relation turned round."""
     facts = torch.where(asked[:, 1:2] < num_relations, asked, asked.flip(1))
@@ -44,8 +40,8 @@ def suggestions(
     progress: bool,
 ) -> Table:
     """Every recorded fact is evidence here, whatever its split."""
-    recorded = among_seen(graph, graph.facts).to(model.device)
-    false = among_seen(graph, torch.cat([graph.valid_false, graph.test_false])).to(model.device)
+    recorded = graph.among_seen(graph.facts).to(model.device)
+    false = graph.among_seen(torch.cat([graph.valid_false, graph.test_false])).to(model.device)
     evidence, denied = Evidence(model.embedding, model.rules, recorded), model.answers_in(false)
     roles = evidence.roles
     asked = roles.narrow if relation is None else roles.narrow[relation : relation + 1]

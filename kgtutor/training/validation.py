@@ -16,8 +16,8 @@ class Validation:
         graph = graph.replace(test=no_triples(), test_false=no_triples())
         if not model.inductive:
             graph = graph.replace(
-                valid=graph.valid[(graph.valid[:, ::2] < graph.num_seen).all(1)],
-                valid_false=graph.valid_false[(graph.valid_false[:, ::2] < graph.num_seen).all(1)],
+                valid=graph.among_seen(graph.valid),
+                valid_false=graph.among_seen(graph.valid_false),
             )
         self.model, self.graph = model, graph
         self.facts = (
