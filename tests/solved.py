@@ -1,13 +1,22 @@
 """The chapters as a reader who solved every exercise would hand them in."""
 
 import ast
-import inspect
 import json
 import re
+import runpy
 from pathlib import Path
 
-from kgtutor.course.exercise import load_exercises
+from kgtutor.course.checker import functions_of
+from kgtutor.course.exercise import load_exercises, solution_files
 from kgtutor.paths import book_folder
+
+LABS = [name for name in solution_files() if name.endswith("_lab")]
+LESSONS = [name for name in solution_files() if name not in LABS]
+
+
+def lab_answers(lab):
+    """A lab's solutions run the library, which earns no mark. These were written from its text."""
+    return runpy.run_path(str(Path(__file__).with_name("lab_answers") / f"{lab}.py"))
 
 
 def chapter_notebook(chapter):
@@ -30,7 +39,7 @@ def with_its_needs(function, answered=()):
 
     The names in `answered` are left to the reader's earlier answers.
     """
-    code = inspect.unwrap(function).__code__
+    code = functions_of(function)[0].__code__
     text = Path(code.co_filename).read_text("utf-8")
     nodes, seen, parts = ast.parse(text).body, {*answered}, []
 
@@ -62,10 +71,13 @@ def solved_notebook(chapter, notebook=None):
     for name, exercise in load_exercises(chapter).items():
         for cell in notebook["cells"]:
             source = "".join(cell["source"])
-            if cell["cell_type"] == "code" and re.search(rf"^def {name}\(", source, re.MULTILINE):
+            if cell["cell_type"] == "code" and re.search(
+                rf"^(def|class) {name}\(", source, re.MULTILINE
+            ):
                 (stub,) = [x for x in ast.parse(source).body if getattr(x, "name", "") == name]
                 lines = source.splitlines()
-                answer = with_its_needs(exercise.solution, answered)
+                right = lab_answers(chapter)[name] if chapter in LABS else exercise.solution
+                answer = with_its_needs(right, answered)
                 lines[stub.lineno - 1 : stub.end_lineno] = [answer]
                 cell["source"] = "\n".join(lines)
         answered.append(name)

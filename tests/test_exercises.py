@@ -6,13 +6,14 @@ import re
 from functools import cache
 
 import pytest
+from solved import LESSONS
 
 from kgtutor.course.checker import judge
-from kgtutor.course.exercise import load_exercises, solution_files
+from kgtutor.course.exercise import load_exercises
 from kgtutor.paths import book_folder
 from kgtutor.reference import dgl_missing
 
-CHAPTERS = {name: load_exercises(name) for name in solution_files()}
+CHAPTERS = {name: load_exercises(name) for name in LESSONS}
 EXERCISES = [
     pytest.param(
         chapter,

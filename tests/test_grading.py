@@ -15,7 +15,7 @@ import pandas as pd
 import psutil
 import pytest
 import torch
-from solved import chapter_notebook, solved_notebook
+from solved import LABS, LESSONS, chapter_notebook, solved_notebook
 from typer.testing import CliRunner
 
 from kgtutor import KgtutorError
@@ -98,7 +98,9 @@ def kgtutor(*arguments):
     return CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 
-@pytest.mark.parametrize("chapter", solution_files())
+@pytest.mark.parametrize(
+    "chapter", [*LESSONS, *(pytest.param(x, marks=pytest.mark.full) for x in LABS)]
+)
 def test_a_solved_chapter_gets_full_marks_and_an_untouched_one_zero(chapter, processes):
     untouched = chapter_notebook(chapter)
     solved = save("solved.ipynb", json.dumps(solved_notebook(chapter)))
@@ -546,7 +548,9 @@ def test_public_values_survive_json():
     assert repr(decode(json.loads(json.dumps(encode(value))))) == repr(value)
 
 
-@pytest.mark.parametrize("chapter", [x for x in solution_files() if x not in ("rules", "nbfnet")])
+@pytest.mark.parametrize(
+    "chapter", [x for x in LESSONS if chapter_notebook(x).name in dict(editions.released())]
+)
 def test_a_solved_chapter_of_the_first_release_still_gets_its_marks(chapter, processes):
     released = json.loads(dict(editions.released())[chapter_notebook(chapter).name])
     solved = save("old.ipynb", json.dumps(solved_notebook(chapter, released)))

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kgtutor.course.exercise import Exercise
+    from kgtutor.course.exercise import Exercise, Goal, Part
     from kgtutor.course.notebook import (
         check,
         claim,
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Exercise",
+    "Goal",
+    "Part",
     "check",
     "claim",
     "hint",
@@ -30,5 +32,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'kgtutor.course' has no attribute {name!r}")
-    home = "exercise" if name == "Exercise" else "notebook"
+    home = "exercise" if name.istitle() else "notebook"
     return getattr(import_module(f"kgtutor.course.{home}"), name)

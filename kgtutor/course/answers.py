@@ -35,7 +35,7 @@ def cells_behind(answer: Any) -> set[str]:
             continue
         seen.add(id(each))
         if inspect.isclass(each) and each.__module__ == "__main__":
-            waiting += vars(each).values()
+            waiting += [*vars(each).values(), *each.__bases__]
         waiting += [inspect.getattr_static(each, "__wrapped__", None)]
         if inspect.isfunction(each) and each.__globals__.get("__name__") == "__main__":
             sources.add("".join(linecache.getlines(each.__code__.co_filename)))

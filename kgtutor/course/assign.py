@@ -5,16 +5,18 @@ import builtins
 import inspect
 import json
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from kgtutor.course.checker import judge, named, run
+from kgtutor.course.arranging import EQUAL
+from kgtutor.course.checker import functions_of, judge, named, run
 from kgtutor.course.comparing import aligned, brief
-from kgtutor.course.exercise import Case, Exercise, Function, load_exercises
+from kgtutor.course.exercise import Case, Exercise, Goal, load_exercises
+from kgtutor.course.labs import trained, validation_mrr
 from kgtutor.errors import KgtutorError
 from kgtutor.paths import write_atomically
 from kgtutor.reference import dgl_missing
@@ -42,9 +44,10 @@ def load_checked(file: Path) -> dict[str, Exercise]:
         exercises = load_exercises(file.resolve())
         for name, exercise in exercises.items():
             where = f"In {file}, {name}"
-            if not (name.isidentifier() and inspect.isfunction(inspect.unwrap(exercise.solution))):
-                raise TypeError("a solution must be a function made with def")
-            verdict = None if exercise.needs_dgl else judge(exercise, exercise.solution)
+            if not (name.isidentifier() and functions_of(exercise.solution)):
+                raise TypeError("a solution must be a function made with def, or a class")
+            slow = exercise.needs_dgl or exercise.goal
+            verdict = None if slow else judge(exercise, exercise.solution)
             if verdict and verdict.status != "passed":
                 raise ValueError(f"the solution does not pass. {verdict.message}")
     except Exception as error:
@@ -92,6 +95,11 @@ class PublicExercise(Exercise):
     """Its solution only looks up the expected values of its examples."""
 
     by_size: dict[int, Case] = field(default_factory=dict)
+    num_sizes: int | None = None
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(self.solution).parameters)
 
     def case_of_size(self, size: int, seed: int = 0) -> Case:
         return self.by_size[size]
@@ -102,7 +110,12 @@ def public_exercises(text: str) -> dict[str, Exercise]:
 
 
 def public_exercise(
-    name: str, parameters: list[str], cases: list[Any], by_size: Any, card: dict[str, Any]
+    name: str,
+    parameters: list[str],
+    cases: list[Any],
+    by_size: Any,
+    card: dict[str, Any],
+    goal: dict[str, Any] | None = None,
 ) -> Exercise:
     expected = {json.dumps(case): output for case, output in cases}
 
@@ -116,6 +129,7 @@ def public_exercise(
         explanation="An assignment comes without its solutions.",
         examples=[decode(case) for case, _ in cases],
         by_size=decode(by_size),
+        goal=Goal(**goal) if goal else None,
         **card,
     )
 
@@ -129,7 +143,12 @@ def start_assignment(public_cases: str) -> None:
 
 def publish(exercise: Exercise) -> dict[str, Any]:
     """What students may know. A TypeError says why an exercise has no public cases."""
-    if exercise.kind == "predict" or not inspect.signature(exercise.solution).parameters:
+    keys = ("title", "kind", "core", "needs_dgl", "tolerance", "from_scratch", "num_sizes")
+    public = {"name": exercise.name, "card": {key: getattr(exercise, key) for key in keys}}
+    if exercise.goal:
+        nothing = {"parameters": [], "cases": [], "by_size": encode({})}
+        return public | nothing | {"goal": asdict(exercise.goal)}
+    if exercise.kind == "predict" or not exercise.parameters:
         raise TypeError("its expected value is the answer")
     if exercise.properties:
         raise TypeError("its `properties` are code, which could give the answer away")
@@ -140,32 +159,35 @@ def publish(exercise: Exercise) -> dict[str, Any]:
     if any(each.changed for each in outcomes):
         raise TypeError("it modifies its arguments")
     sizes = LOOP_SIZES if exercise.kind == "vectorise" else ()
-    card = ("title", "kind", "core", "needs_dgl", "tolerance")
-    return {
-        "name": exercise.name,
-        "parameters": list(inspect.signature(exercise.solution).parameters),
+    return public | {
+        "parameters": exercise.parameters,
         "cases": [
             [encode(tuple(case)), encode(outcome.output)]
             for case, outcome in zip(cases, outcomes, strict=True)
         ],
         "by_size": encode({size: exercise.case_of_size(size) for size in sizes}),
-        "card": {key: getattr(exercise, key) for key in card},
     }
 
 
 def stub(exercise: Exercise) -> tuple[str, list[str]]:
     """The starter, or else the solution's signature; and the imports that this needs."""
-    function: Function = inspect.unwrap(exercise.starter or exercise.solution)
-    node = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-    if not isinstance(node, ast.FunctionDef):
+    given = inspect.unwrap(exercise.starter or exercise.solution)
+    node = ast.parse(textwrap.dedent(inspect.getsource(given))).body[0]
+    if not isinstance(node, ast.FunctionDef | ast.ClassDef):
         raise KgtutorError(f"The starter of {exercise.name} must be a function made with def.")
     node.name, node.decorator_list = exercise.name, []
     if not exercise.starter:
-        node.body = ast.parse("raise NotImplementedError").body
-    inside = list(ast.walk(node))
-    used = {each.id for each in inside if isinstance(each, ast.Name)}
-    used -= {*function.__code__.co_varnames, *function.__code__.co_cellvars}
-    imports = []
+        hollow(node, exercise)
+    used, functions = {x.id for x in ast.walk(node) if isinstance(x, ast.Name)}, functions_of(given)
+    used -= {x for f in functions for x in (*f.__code__.co_varnames, *f.__code__.co_cellvars)}
+    function, imports = functions[0], []
+    if isinstance(node, ast.ClassDef) and not exercise.starter:
+        imports = [
+            "from kgtutor.models import Model, Scorer, Stage"
+            if exercise.goal
+            else "from torch import nn"
+        ]
+        used -= {"Model", "nn"}
     for each in ast.parse(Path(function.__code__.co_filename).read_bytes()).body:
         if isinstance(each, ast.Import | ast.ImportFrom):
             for alias in list(each.names):
@@ -180,10 +202,40 @@ def stub(exercise: Exercise) -> tuple[str, list[str]]:
     return ast.unparse(node), imports
 
 
+def hollow(node: ast.FunctionDef | ast.ClassDef, exercise: Exercise) -> None:
+    """Leave a function its signature, a module its two methods', and a model nothing."""
+    if isinstance(node, ast.FunctionDef):
+        body = "super().__init__()" if node.name == "__init__" else "raise NotImplementedError"
+        node.body, node.decorator_list = ast.parse(body).body, []
+        return
+    node.bases = [ast.Name("Model" if exercise.goal else "nn.Module")]
+    wanted = () if exercise.goal else ("__init__", "forward")
+    methods = [x for x in node.body if isinstance(x, ast.FunctionDef) and x.name in wanted]
+    for method in methods:
+        hollow(method, exercise)
+    node.body = [*methods] or [ast.Pass()]
+
+
+def bar(exercise: Exercise, goal: Goal) -> str:
+    """The task of a part that trains, once its solution has been seen to manage it."""
+    if (mrr := validation_mrr(trained(goal, exercise.solution, seed=0))) < goal.mrr:
+        raise KgtutorError(
+            f"The solution of {exercise.name} reaches only {mrr:.3f}; lower its bar."
+        )
+    settings = "".join(f", {name}={value!r}" for name, value in goal.settings.items())
+    call = f"kgtutor.train({exercise.name}, {goal.data!r}{settings})"
+    needs = "".join(f" It must use your `{each.name}`." for each in exercise.builds_on)
+    return f"`check` runs `{call}`. Validation MRR must reach {goal.mrr:g}.{needs}"
+
+
 def example(exercise: Exercise, public: dict[str, Any]) -> str:
+    if exercise.goal:
+        return bar(exercise, exercise.goal)
     case, output = map(decode, public["cases"][0])
-    values = named(exercise, case) | {"(result)": output}
-    return f"For example:\n\n```text\n{aligned({k: brief(v) for k, v in values.items()})}\n```"
+    is_module = exercise.num_sizes is not None
+    values = named(exercise, case) | {"(result)": output[1] if is_module else output}
+    opening = "For example" + f", with every parameter set to {EQUAL}" * is_module
+    return f"{opening}:\n\n```text\n{aligned({k: brief(v) for k, v in values.items()})}\n```"
 
 
 def assign(file: str | Path, out: str | Path, overwrite: bool = False) -> list[str]:
@@ -211,7 +263,7 @@ def assign(file: str | Path, out: str | Path, overwrite: bool = False) -> list[s
         else:
             text.append(example(exercise, published[-1]))
             code += f"\n\n\ncheck({name})"
-            if not exercise.random_case:
+            if not (exercise.random_case or exercise.goal):
                 notes.append(f"Every case of {name} is public; add a random_case to grade with.")
         cells += [("markdown", "\n\n".join(filter(None, text))), ("code", code)]
     title = ast.get_docstring(ast.parse(file.read_bytes())) or file.stem

@@ -9,11 +9,14 @@ from typing import Any
 
 from kgtutor.course.checker import Verdict, judge, run
 from kgtutor.course.exercise import Exercise, Function
+from kgtutor.course.labs import assess_part
 from kgtutor.paths import PACKAGE, book_folder
 
 
 def assess(exercise: Exercise, answer: Function, seed: int = 0) -> Verdict:
     """The verdict on a reader's answer, for `check` and for the grader alike."""
+    if exercise.from_scratch or exercise.num_sizes is not None:
+        return assess_part(exercise, answer, seed)
     verdict = judge(exercise, answer, seed)
     if verdict.status == "passed" and is_borrowed(exercise, answer):
         advice = f"It calls the ready-made `{exercise.name}`, so it earns no mark. Write your own."

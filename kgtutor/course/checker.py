@@ -16,10 +16,12 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from kgtutor.course.arranging import EQUAL, behaviour
 from kgtutor.course.comparing import brief, difference, in_form_of
 from kgtutor.course.exercise import Case, Exercise, Function
+from kgtutor.models import Model
 from kgtutor.training import seeded
 
 NEEDS_GRADIENT = (
@@ -48,6 +50,11 @@ class Outcome:
 
 def judge(exercise: Exercise, answer: Function, seed: int = 0) -> Verdict:
     if exercise.starter and same_code(answer, exercise.starter):
+        return Verdict("not attempted")
+    is_module = inspect.isclass(answer) and issubclass(answer, nn.Module)
+    if exercise.num_sizes is not None and not is_module:
+        return Verdict("failed", f"`{exercise.name}` must be a subclass of `nn.Module`.")
+    if is_module and not functions_of(answer):
         return Verdict("not attempted")
     cases = sorted(exercise.cases(seed), key=size_of)
     trials = [(case, run(exercise, exercise.solution, case)) for case in cases]
@@ -88,7 +95,7 @@ def size_of(case: Case) -> int:
 
 
 def named(exercise: Exercise, case: Case) -> dict[str, Any]:
-    return dict(zip(inspect.signature(exercise.solution).parameters, case, strict=False))
+    return dict(zip(exercise.parameters, case, strict=False))
 
 
 def inputs(exercise: Exercise, case: Case) -> dict[str, str]:
@@ -107,7 +114,11 @@ def run(
         warnings.filterwarnings("ignore", "(?s).*detach")  # advice that would cut the gradient
         # Clones, since writing to a leaf raises an error that is hard to read.
         arguments |= {name: leaf.requires_grad_().clone() for name, leaf in leaves.items()}
-        output = result = function(*arguments.values())
+        values, sizes = tuple(arguments.values()), exercise.num_sizes
+        if inspect.isclass(function) and sizes is not None:
+            output = result = behaviour(function, values[:sizes], values[sizes:])
+        else:
+            output = result = function(*values)
         gradients = gradients_of(result, leaves) if leaves else {}
     changed = (name for name in tensors if difference(arguments[name], originals[name], 0))
     if exercise.properties and result is not None:
@@ -133,6 +144,8 @@ def gradients_of(result: Any, leaves: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def compare(exercise: Exercise, actual: Outcome, expected: Outcome) -> str | None:
     loose = exercise.kind == "predict"
+    if exercise.num_sizes is not None and (found := module_difference(exercise, actual, expected)):
+        return found[0]
     if problem := difference(actual.output, expected.output, exercise.tolerance, loose):
         return problem
     if actual.changed and not expected.changed:
@@ -145,6 +158,32 @@ def compare(exercise: Exercise, actual: Outcome, expected: Outcome) -> str | Non
     return None
 
 
+def module_difference(
+    exercise: Exercise, actual: Outcome, expected: Outcome
+) -> tuple[str, dict[str, str]] | None:
+    """The first of the three things in a `Behaviour` that is wrong, and the evidence."""
+    count, equal, arranged = zip(actual.output, expected.output, strict=True)
+    problem = difference(*equal, exercise.tolerance)
+    if count[0] != count[1] and (not problem or problem.endswith("the values differ")):
+        cause = (
+            "`nn.Linear` and the convolutions add a bias unless you say `bias=False`"
+            if count[0] > count[1]
+            else "A weight counts only if it is used, and is an `nn.Parameter` or part of a "
+            "layer. A plain list hides its layers; use `nn.ModuleList`"
+        )
+        return f"{count[0]} learned numbers affect your result, and {count[1]} should. {cause}", {}
+    if problem:
+        evidence = {"expected": brief(equal[1]), "yours": brief(equal[0])}
+        return f"with every parameter set to {EQUAL}, {problem}", evidence
+    if difference(*arranged, exercise.tolerance):
+        advice = "Look for a weight that is read by the wrong index, or along the wrong axis"
+        return (
+            f"it is right while all parameters are equal, and wrong once they differ. {advice}",
+            {},
+        )
+    return None
+
+
 def wrong_gradient(exercise: Exercise, actual: Outcome, expected: Outcome) -> str | None:
     """The first argument by which the two gradients differ."""
     for name, gradient in expected.gradients.items():
@@ -154,6 +193,8 @@ def wrong_gradient(exercise: Exercise, actual: Outcome, expected: Outcome) -> st
 
 
 def evidence(exercise: Exercise, actual: Outcome, expected: Outcome) -> dict[str, str]:
+    if exercise.num_sizes is not None and (found := module_difference(exercise, actual, expected)):
+        return found[1]
     name = wrong_gradient(exercise, actual, expected)
     if name and not difference(actual.output, expected.output, exercise.tolerance):
         right, yours = expected.gradients[name], actual.gradients.get(name)
@@ -185,14 +226,24 @@ def named_mistake(
     return None
 
 
+def functions_of(answer: Any) -> list[Any]:
+    """A function itself; or a class's methods, without those that every module or model has."""
+    members = [answer]
+    if inspect.isclass(answer):
+        own = [each for each in answer.__mro__ if each not in Model.__mro__]
+        members = [getattr(x, "__func__", x) for each in own for x in vars(each).values()]
+    return [inspect.unwrap(each) for each in members if inspect.isfunction(each)]
+
+
 def describe_error(error: Exception, answer: Function) -> str:
-    file = getattr(getattr(answer, "__code__", None), "co_filename", None)
+    files = {each.__code__.co_filename for each in functions_of(answer)}
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if frame.filename == file]
+    own = [frame for frame in frames if frame.filename in files]
     problem = f"{type(error).__name__}: {error}"
     if own:
+        noun = "class" if inspect.isclass(answer) else "function"
         where = f" at `{own[-1].line}`" if own[-1].line else ""
-        return f"Your function raised an error{where}. {problem}"
+        return f"Your {noun} raised an error{where}. {problem}"
     if isinstance(error, TypeError) and "argument" in str(error):
         return f"Keep the parameters that the stub has. {problem}"
     return f"Your result does not have the form asked for. {problem}"

@@ -1,10 +1,11 @@
 """An exercise: its answer, its cases, its hints and the mistakes that it can name."""
 
-import runpy
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from inspect import cleandoc
+from inspect import cleandoc, isclass, signature
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal
 
 import torch
@@ -16,11 +17,26 @@ from kgtutor.training import seeded
 Function = Callable[..., Any]
 Case = tuple[Any, ...]
 RANDOM_SIZES = (1, 2, 2, 3, 3, 4, 5, 6, 8, 12)
+MODULE_SIZES = (2, 3, 4)  # a module runs many times on each case
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal:
+    """What the reader's model must reach, when `kgtutor.train` trains it."""
+
+    mrr: float  #: The bar, on the validation split
+    data: str = "world"  #: The graph, as `kgtutor.load` takes it
+    settings: dict[str, Any] = field(default_factory=dict)  #: For `kgtutor.train`
+    seconds: float = 300  #: The grader's time limit for this check
 
 
 @dataclass(eq=False)
 class Exercise:
-    """`solution` is the answer, and gives the exercise its name. It may be the library's own."""
+    """`solution` is the answer, and gives the exercise its name. It may be the library's own.
+
+    It is a function, or a subclass of `nn.Module`. A module's case holds the arguments of its
+    constructor and then those of `forward`.
+    """
 
     solution: Function
     _: KW_ONLY
@@ -42,6 +58,11 @@ class Exercise:
     properties: Function | None = None
     starter: Function | None = None  # the faulty or slow code that the reader is handed
     mistakes: list[tuple[Function, str]] = field(default_factory=list)
+    shows: Sequence[Any] = ()  # the library's code that the solution runs, to display with it
+
+    from_scratch: bool = False  # a lab's part, which may use none of the library's equations
+    builds_on: Sequence["Exercise"] = ()  # the earlier parts that an answer may call
+    goal: Goal | None = None  # then the solution is a `Model`, and is judged by training
 
     def __post_init__(self) -> None:
         self.explanation = cleandoc(self.explanation)
@@ -49,6 +70,22 @@ class Exercise:
     @property
     def name(self) -> str:
         return self.solution.__name__
+
+    @property
+    def num_sizes(self) -> int | None:
+        """How many of a case's values build the module; None for a function."""
+        kind: Any = self.solution
+        if not isclass(kind):
+            return None
+        return len(signature(kind).parameters) if "__init__" in vars(kind) else 0
+
+    @property
+    def parameters(self) -> list[str]:
+        """A name for each value of a case."""
+        if self.num_sizes is None:
+            return list(signature(self.solution).parameters)
+        sizes = list(signature(self.solution).parameters)[: self.num_sizes]
+        return sizes + list(signature(self.solution.forward).parameters)[1:]  # type: ignore[attr-defined]
 
     @property
     def card(self) -> str:
@@ -82,13 +119,21 @@ class Exercise:
         yield from self.random_cases(0)
 
     def random_cases(self, seed: int) -> Iterator[Case]:
-        for index, size in enumerate(RANDOM_SIZES if self.random_case else ()):
+        sizes = RANDOM_SIZES if self.num_sizes is None else MODULE_SIZES
+        for index, size in enumerate(sizes if self.random_case else ()):
             yield self.case_of_size(size, seed * len(RANDOM_SIZES) + index)
 
     def case_of_size(self, size: int, seed: int = 0) -> Case:
         assert self.random_case
         with seeded(seed, torch.device("cpu")):
             return self.random_case(size)
+
+
+@dataclass(eq=False, kw_only=True)
+class Part(Exercise):
+    """One part of a lab."""
+
+    from_scratch: bool = True
 
 
 def dim_for(size: int) -> int:
@@ -111,5 +156,8 @@ def load_exercises(source: str | Path) -> dict[str, Exercise]:
     path = solution_files().get(str(source), Path(source))
     if not path.is_file():
         raise unknown("chapter or exercise file", str(source), solution_files())
-    defined = runpy.run_path(str(path), run_name=f"solutions.{path.stem}").values()
+    module = ModuleType(name := f"solutions.{path.stem}")
+    module.__file__, sys.modules[name] = str(path), module  # so that a class's source can be found
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    defined = vars(module).values()
     return {each.name: each for each in defined if isinstance(each, Exercise)}

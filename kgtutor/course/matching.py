@@ -25,7 +25,9 @@ def share(cell: Cell, other: Cell) -> float:
 
 
 def functions(cell: Cell) -> list[str]:
-    return re.findall(r"(?m)^def (\w+)\(", cell.source) if cell.cell_type == "code" else []
+    return (
+        re.findall(r"(?m)^(?:def|class) (\w+)\(", cell.source) if cell.cell_type == "code" else []
+    )
 
 
 def exercise_in(cell: Cell) -> str | None:

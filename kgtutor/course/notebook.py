@@ -131,7 +131,7 @@ def show_box(
 
 
 def check(answer: Function) -> None:
-    """Test your function on edge cases and random ones. Never raises for a wrong answer."""
+    """Test your answer on edge cases and random ones. Never raises for a wrong answer."""
     exercise = _open.find(answer)
     if isinstance(answer, str):
         raise KgtutorError(f"Pass the function, without quotes: check({answer}).")
@@ -169,7 +169,12 @@ def solution(which: str | Function) -> None:
     exercise = _open.find(which)
     if isinstance(exercise, PublicExercise):
         return show_markdown(exercise.explanation)
-    show_markdown(f"```python\n{source_of(exercise.solution)}\n```\n\n{exercise.explanation}")
+    show_markdown(worked_solution(exercise))
+
+
+def worked_solution(exercise: Exercise) -> str:
+    code = "\n\n\n".join(map(source_of, [exercise.solution, *exercise.shows]))
+    return f"```python\n{code}\n```\n\n{exercise.explanation}"
 
 
 def current_statuses() -> defaultdict[tuple[str, str], str]:

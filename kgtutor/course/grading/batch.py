@@ -76,7 +76,7 @@ def grade_one(submission: Submission, scheme: Scheme, seed: int, limits: Limits)
     files, left_out = submission.read_files()
     files = {name: content for name, content in files.items() if content != secret}
     book = {index for index, cell in enumerate(submission.cells) if is_the_books(cell)}
-    job = Job(submission.cells, book, scheme.checks, list(scheme.points), seed)
+    job = Job(submission.cells, book, scheme.checks, list(scheme.points), seed, scheme.seconds)
     marks, errors = run_job(job, files, limits)
     if lost := {name: mark for name, mark in marks.items() if mark.status != "passed"}:
         lacks = [

@@ -40,6 +40,7 @@ class Scheme:
     label: str  # the checks' name and fingerprint, for the record
     points: dict[str, float]
     titles: dict[str, str]
+    seconds: dict[str, float]  # the time limits of the checks that train
 
 
 def make_scheme(checks: Checks, points: Mapping[str, float] | None, core: bool) -> Scheme:
@@ -59,7 +60,9 @@ def make_scheme(checks: Checks, points: Mapping[str, float] | None, core: bool) 
         raise KgtutorError("No exercise is left to grade; name some with --points.")
     text = checks.file.read_bytes().replace(b"\r", b"") if checks.file else checks.public.encode()
     label = f"{checks.file.stem if checks.file else 'public'}@{sha256(text).hexdigest()[:8]}"
-    return Scheme(checks, label, points, {name: exercises[name].title for name in points})
+    titles = {name: exercises[name].title for name in points}
+    seconds = {name: each.goal.seconds for name, each in exercises.items() if each.goal}
+    return Scheme(checks, label, points, titles, seconds)
 
 
 def parse_points(text: str) -> dict[str, float]:
@@ -89,7 +92,7 @@ def recognise(cells: list[str]) -> Checks | None:
         with suppress(Exception):  # the student may have damaged it
             public = Checks(public=ast.literal_eval(match[1]))
             return public if public.load() else None
-    defined = set(re.findall(r"^def +(\w+)", code, re.MULTILINE))
+    defined = set(re.findall(r"^(?:def|class) +(\w+)", code, re.MULTILINE))
     overlaps = {name: len(defined & names_in(file)) for name, file in chapters.items()}
     best = max(overlaps, key=overlaps.__getitem__)
     return Checks.named(best) if overlaps[best] else None

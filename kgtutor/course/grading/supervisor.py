@@ -117,8 +117,9 @@ def one_process(job: Job, folder: Path, limits: Limits) -> dict[str, Any]:
                 if family.megabytes() > limits.megabytes:
                     stop = Mark("out of memory", f"It used over {limits.megabytes:g} MB.")
                     break
-                if spent[step] > max(limits.seconds, PATIENT_SECONDS * patient):
-                    stop = Mark("timed out", f"It was still running after {limits.seconds:g} s.")
+                allowed = max(limits.seconds, job.seconds.get(step[2], 0) if step else 0)
+                if spent[step] > max(allowed, PATIENT_SECONDS * patient):
+                    stop = Mark("timed out", f"It was still running after {allowed:g} s.")
                     break
                 if waiting:
                     message = json.loads(pipe.recv_bytes())

@@ -44,6 +44,7 @@ class Job:
     checks: Checks
     names: list[str]
     seed: int
+    seconds: dict[str, float] = field(default_factory=dict)  # for the checks that train
     whole: bool = False  # run even the experiments that nothing seems to need
     stopped: dict[Step, Mark] = field(default_factory=dict)  # these ended an earlier process
 
@@ -116,7 +117,7 @@ class Sitting:
 
     def final_mark(self, name: str) -> Mark:
         """The last check's, unless an answer that was never checked does better."""
-        missing = Mark("missing", f"The notebook defines no function `{name}`.")
+        missing = Mark("missing", f"The notebook does not define `{name}`.")
         checked, mark = self.checked.get(name, (None, missing))
         with suppress(KeyError):
             if mark.status != "passed" and (answer := self.namespace[name]) is not checked:
@@ -124,7 +125,7 @@ class Sitting:
                 mark = later if mark is missing or later.status != "not attempted" else mark
         if mark.status in ("missing", "not attempted"):
             for index, error in self.errors.items():
-                if re.search(rf"\bdef +{name}\b", self.job.cells[index]):
+                if re.search(rf"\b(def|class) +{name}\b", self.job.cells[index]):
                     status = "syntax error" if isinstance(error, SyntaxError) else mark.status
                     mark = replace(mark, status=status, message=f"Its cell raised {told(error)}.")
         return mark

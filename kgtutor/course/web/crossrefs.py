@@ -10,7 +10,7 @@ from kgtutor.errors import KgtutorError
 NAVIGATION_TAG = "navigation"  # marks the cell of links that ends a chapter
 FENCED = r"^[ ]*```(?s:.*?)^[ ]*```"
 HEADING = re.compile(
-    rf"{FENCED}|^(?P<level>#+) (?P<title>(?:Exercise )?(?P<n>\d+(?:\.\d+)?).*)", re.M
+    rf"{FENCED}|^(?P<level>#+) (?P<title>(?:Exercise |Lab )?(?P<n>\d+(?:\.\d+)?).*)", re.M
 )
 NUMBERED = {"#": "chapter", "##": "section", "###": "exercise"}
 
@@ -21,7 +21,7 @@ NOT_PROSE = (
 )
 NUMBER = r"\d+(?:\.\d+)*+\b"
 REFERENCE = (
-    rf"\b(?P<kind>[Cc]hapter|[Ss]ection|[Ee]xercise)(?P<many>s)?\s+{NUMBER}"
+    rf"\b(?P<kind>[Cc]hapter|[Ss]ection|[Ee]xercise|[Ll]ab)(?P<many>s)?\s+{NUMBER}"
     rf"(?(many)(?:(?:,\s+|,?\s+(?:and|or|to)\s+|[-–]){NUMBER})*)"
 )
 GENERATED = r"\[(?P<text>(?:[A-Za-z]+\s+)?[\d.]+)\]\((?P<file>\d\d_\w+\.ipynb)(?:#[^)]*)?\)"
@@ -46,7 +46,7 @@ def addresses_in(chapters: Mapping[str, NotebookNode]) -> dict[str, str]:
         prose = "\n\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
         for heading in HEADING.finditer(prose):
             if kind := NUMBERED.get(heading["level"]):
-                name = f"{kind} {heading['n']}"
+                name = f"{'lab' if heading['title'].startswith('Lab') else kind} {heading['n']}"
                 if name in addresses:
                     raise KgtutorError(f"The book has more than one {name}.")
                 # The file is named even within a chapter: JupyterLab looks for a bare #anchor
@@ -59,7 +59,7 @@ def addresses_in(chapters: Mapping[str, NotebookNode]) -> dict[str, str]:
 def cites_another_work(reference: re.Match[str]) -> bool:
     """As in "their section 3", "Section 3 of the paper", or a capital in mid-sentence."""
     before, after = reference.string[: reference.start()], reference.string[reference.end() :]
-    if reference["kind"].lower() == "exercise":
+    if reference["kind"].lower() in ("exercise", "lab"):
         return False
     opens_sentence = re.search(r"(\A|\n\n|[.?!:|>]|^ *-|^#.*\n)[\s()*\"]*\Z", before, re.M)
     return bool(
@@ -109,5 +109,5 @@ def navigation(stem: str, chapters: Mapping[str, NotebookNode]) -> str:
         for label, there in (("Next", here + 1), ("Previous", here - 1))
         if 0 <= there < len(stems)
     ]
-    every = " · ".join(f"[{int(each[:2])}]({each}.ipynb)" for each in stems)
+    every = " · ".join(f"[{'lab ' * x.endswith('_lab')}{int(x[:2])}]({x}.ipynb)" for x in stems)
     return "\n\n".join([*lines, f"**All chapters:** {every}"])

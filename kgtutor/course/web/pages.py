@@ -8,7 +8,7 @@ from nbformat.v4 import new_markdown_cell, new_notebook, new_output
 
 from kgtutor.course.exercise import Exercise, load_exercises
 from kgtutor.course.links import COLAB_TAG
-from kgtutor.course.notebook import MARKS, source_of
+from kgtutor.course.notebook import MARKS, worked_solution
 from kgtutor.course.web.crossrefs import NAVIGATION_TAG, linked, unlinked
 from kgtutor.viz.widgets import NOTE
 
@@ -69,7 +69,7 @@ def static(outputs: list[NotebookNode]) -> Iterator[NotebookNode]:
 
 
 def help_with(exercise: Exercise) -> str:
-    answer = f"```python\n{source_of(exercise.solution)}\n```\n\n{exercise.explanation}"
+    answer = worked_solution(exercise)
     folds = [("hint", f"Hint {number}", text) for number, text in enumerate(exercise.hints, 1)]
     return "\n\n".join(
         f'<details class="{kind}-fold"><summary>{label}</summary>\n\n{as_myst(text)}\n\n</details>'
