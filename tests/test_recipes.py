@@ -5,6 +5,7 @@ import pytest
 
 import kgtutor
 from kgtutor import KgtutorError, recipes
+from kgtutor.models import defaults
 from kgtutor.recipes import record, running
 
 RECIPE = """
@@ -146,3 +147,16 @@ def test_a_record_shows_the_doubts_of_its_results_and_not_those_of_the_losers():
 def test_the_results_page_is_current():
     tool = runpy.run_path(str(Path(__file__).parent.parent / "tools" / "results.py"))
     assert tool["PAGE"].read_text("utf-8") == tool["page"](), "run tools/results.py"
+
+
+def test_a_record_is_stale_once_a_default_that_it_relied_on_changes(file, tmp_path, monkeypatch):
+    recipes.reproduce(file, tmp_path / "out", progress=False).save(record.RECORDS)
+    monkeypatch.setattr(running, "load", None)  # a benchmark need not be at hand
+    assert recipes.load_record(file).status == "recorded"
+    monkeypatch.setattr(defaults, "for_lan", None)  # another model's defaults are no concern
+    assert recipes.load_record(file).status == "recorded"
+
+    monkeypatch.setattr(defaults, "reg_weight", lambda graph: 0.5)
+    stale = recipes.load_record(file)
+    assert stale.status == "stale" and stale.summary().empty
+    assert "reg_weight=0.08, which is now 0.5" in repr(stale)

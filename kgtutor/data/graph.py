@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -133,6 +134,17 @@ class KnowledgeGraph:
     def among_seen(self, triples: Tensor) -> Tensor:
         """Those of the triples whose two entities training meets."""
         return triples[(triples[:, ::2] < self.num_seen).all(1)]
+
+    @property
+    def num_train(self) -> int:
+        """How many facts there are to learn from."""
+        return len(self.train)
+
+    @cached_property
+    def answers_per_query(self) -> float:
+        """The mean number of training facts that answer a query, asked from either end."""
+        entity, relation, _ = with_reciprocals(self.train, self.num_relations).unbind(1)
+        return len(entity) / max(1, len((relation * self.num_entities + entity).unique()))
 
     def for_training(self) -> "KnowledgeGraph":
         """All that a model may learn from: the seen entities and their training facts."""

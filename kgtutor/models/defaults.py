@@ -1,11 +1,10 @@
 """How defaults scale with the graph, so that 50 triples and 5 million both train sensibly."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from kgtutor.data import KnowledgeGraph, with_reciprocals
 from kgtutor.models.families import (
     AutoSettings,
     ComposedSettings,
@@ -22,8 +21,17 @@ SHARED_NEGATIVES = 2048
 LARGE_GRAPH = 50_000  # training triples
 
 
+class Shape(NamedTuple):
+    """All that defaults may know of a graph. A record keeps it, to notice when they change."""
+
+    num_entities: int
+    num_relations: int
+    num_train: int
+    answers_per_query: float
+
+
 def defaults_for(
-    graph: KnowledgeGraph, settings: Settings, device: torch.device, chosen: Collection[str]
+    graph: Shape, settings: Settings, device: torch.device, chosen: Collection[str]
 ) -> Defaults:
     """`chosen` names the settings that the user gave."""
     affordable = graph.num_entities <= FULL_SOFTMAX_ENTITIES[device.type]
@@ -43,34 +51,36 @@ def defaults_for(
     return {}
 
 
-def schedule(graph: KnowledgeGraph, epochs: int) -> Defaults:
+def schedule(graph: Shape, epochs: int) -> Defaults:
     """Batch size and epochs, given the epochs that suit a graph of 5,000 triples."""
-    size = len(graph.train)
+    size = graph.num_train
     batch_size = 32 if size < 500 else 256 if size < LARGE_GRAPH else 1024
     scale = min(3.0, max(0.2, (5000 / size) ** 0.15))
     return {"batch_size": batch_size, "epochs": max(1, round(epochs * scale))}
 
 
-def is_dense(graph: KnowledgeGraph) -> bool:
+def is_dense(graph: Shape) -> bool:
     """Is there a fact for every fourth pair of entities? Then everyone is near everyone else."""
-    return 4 * len(graph.train) >= graph.num_entities**2
+    return 4 * graph.num_train >= graph.num_entities**2
 
 
-def rank(graph: KnowledgeGraph, affordable: bool) -> int:
+def is_sparse(graph: Shape) -> bool:
+    return graph.num_train < 8 * graph.num_entities
+
+
+def rank(graph: Shape, affordable: bool) -> int:
     """More facts an entity can pin down more numbers, while the table stays affordable."""
-    if len(graph.train) < 8 * graph.num_entities:
+    if is_sparse(graph):
         return 64
     return 256 if affordable else 128 if graph.num_entities <= 100_000 else 64
 
 
-def reg_weight(graph: KnowledgeGraph) -> float:
+def reg_weight(graph: Shape) -> float:
     """The least of four limits. A penalty that is too heavy shrinks every vector to zero."""
-    entity, relation, _ = with_reciprocals(graph.train, graph.num_relations).unbind(1)
-    answers_per_query = len(entity) / len((relation * graph.num_entities + entity).unique())
     limits = (
         0.08,
-        0.4 / answers_per_query**2,  # queries with many answers constrain a model by themselves
-        0.6 * graph.num_entities / len(graph.train),  # a vector pays once for each of its facts
+        0.4 / graph.answers_per_query**2,  # many answers constrain a model by themselves
+        0.6 * graph.num_entities / graph.num_train,  # a vector pays once for each of its facts
         0.002 * graph.num_entities**0.5,  # among few candidates, a right answer gains little
     )
     return round(max(0.004, min(limits)), 3)
@@ -88,7 +98,7 @@ def margin(settings: ComposedSettings) -> float:
     return reach * (0.5 if settings.loss == "margin" else 0.75)
 
 
-def for_embeddings(graph: KnowledgeGraph, settings: ComposedSettings, affordable: bool) -> Defaults:
+def for_embeddings(graph: Shape, settings: ComposedSettings, affordable: bool) -> Defaults:
     defaults = schedule(graph, epochs=30)
     if settings.has_own_negatives:
         defaults |= {"negatives": 16, "epochs": 2 * defaults["epochs"]}
@@ -103,17 +113,29 @@ def for_embeddings(graph: KnowledgeGraph, settings: ComposedSettings, affordable
         defaults["negatives"] = None if affordable else SHARED_NEGATIVES
         if settings.scoring_class.is_diagonal:
             defaults["dim"] = rank(graph, affordable)
+        if graph.num_train >= LARGE_GRAPH and settings.loss == "softmax":
+            defaults |= for_few_epochs(graph, settings, defaults["epochs"])
     if settings.regularizer != "none":
         defaults.setdefault("reg_weight", reg_weight(graph))
     return defaults
 
 
-def for_network(graph: KnowledgeGraph, settings: ComposedSettings, affordable: bool) -> Defaults:
+def for_few_epochs(graph: Shape, settings: ComposedSettings, epochs: int) -> Defaults:
+    """A large graph is still learning at its last epoch, so that one must take small steps."""
+    if not (is_sparse(graph) and settings.scoring_class.is_diagonal):
+        return {"anneal": True}
+    # Most vectors are met a few times an epoch. They must move far each time, and a rare answer,
+    # which a wider vector would only memorise, must count for less.
+    wider = {"dim": 128, "epochs": round(0.8 * epochs)} if graph.num_entities <= 100_000 else {}
+    return wider | {"anneal": True, "lr": 0.3, "weighted": True}
+
+
+def for_network(graph: Shape, settings: ComposedSettings, affordable: bool) -> Defaults:
     defaults = schedule(graph, epochs=120 if settings.loss == "bce" else 60)
     defaults |= {"optimizer": "adam", "lr": 0.003, "smoothing": 0.1, "loss_takes": "labels"}
     # Every step encodes, or at least updates, the whole table; so keep the steps few.
-    defaults["batch_size"] = max(defaults["batch_size"], len(graph.train) // 100)
-    if len(graph.train) >= LARGE_GRAPH:  # its few epochs underfit, if anything
+    defaults["batch_size"] = max(defaults["batch_size"], graph.num_train // 100)
+    if graph.num_train >= LARGE_GRAPH:  # its few epochs underfit, if anything
         defaults["dropout"] = 0.1
     if settings.has_own_negatives:
         defaults["negatives"] = 16
@@ -129,7 +151,7 @@ def for_network(graph: KnowledgeGraph, settings: ComposedSettings, affordable: b
     return defaults
 
 
-def for_lan(graph: KnowledgeGraph, settings: LANSettings, chosen: Collection[str]) -> Defaults:
+def for_lan(graph: Shape, settings: LANSettings, chosen: Collection[str]) -> Defaults:
     return schedule(graph, epochs=40) | {
         "loss": "margin" if "margin" in chosen else "sampled-softmax",
         "margin": 0.5 * settings.dim**0.5 if settings.decoder == "transe" else 1.0,
@@ -138,13 +160,13 @@ def for_lan(graph: KnowledgeGraph, settings: LANSettings, chosen: Collection[str
     }
 
 
-def for_kbgat(graph: KnowledgeGraph, settings: KBGATSettings, chosen: Collection[str]) -> Defaults:
+def for_kbgat(graph: Shape, settings: KBGATSettings, chosen: Collection[str]) -> Defaults:
     stages = {"transe": 40, "encoder": 30, "decoder": 30 if is_dense(graph) else 12}
     transe, encoder, decoder = (schedule(graph, epochs) for epochs in stages.values())
     # An encoder step encodes the whole graph, and a decoder step updates the whole table.
     # So the number of steps an epoch must not grow with the graph.
-    encoder["batch_size"] = max(encoder["batch_size"], len(graph.train) // 8)
-    decoder["batch_size"] = max(decoder["batch_size"], len(graph.train) // 500)
+    encoder["batch_size"] = max(encoder["batch_size"], graph.num_train // 8)
+    decoder["batch_size"] = max(decoder["batch_size"], graph.num_train // 300)
     defaults: Defaults = {
         "transe": transe | {"margin": 0.5 * settings.transe_dim**0.5},
         "encoder": encoder | {"margin": 0.5 * settings.dim**0.5},
@@ -159,16 +181,16 @@ def for_kbgat(graph: KnowledgeGraph, settings: KBGATSettings, chosen: Collection
     return defaults
 
 
-def for_nbfnet(graph: KnowledgeGraph) -> Defaults:
+def for_nbfnet(graph: Shape) -> Defaults:
     """A query costs a pass over the graph. But no weight belongs to an entity, so a larger graph
     needs no more steps than a small one."""
     return {"epochs": 10, "steps": 120, "valid_size": 300}
 
 
-def for_auto(graph: KnowledgeGraph, settings: AutoSettings, chosen: Collection[str]) -> Defaults:
+def for_auto(graph: Shape, settings: AutoSettings, chosen: Collection[str]) -> Defaults:
     """A sparse graph needs long paths, and can afford them."""
-    degree = 2 * len(graph.train) / graph.num_entities
-    large = len(graph.train) >= LARGE_GRAPH
+    degree = 2 * graph.num_train / graph.num_entities
+    large = graph.num_train >= LARGE_GRAPH
     return {
         "answers_per_row": 4 if large and degree > 16 else 16,
         "length": 2 if degree > 16 or graph.num_relations > 500 else 3 if degree > 5 else 4,

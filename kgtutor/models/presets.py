@@ -62,11 +62,14 @@ def preset(model: str | type[Model]) -> tuple[type[Model], dict[str, Any]]:
 
 def resolve_settings(
     model: str | type[Model],
-    graph: KnowledgeGraph,
+    graph: Any,
     choices: Mapping[str, Any],
     device: torch.device = CPU,
 ) -> Any:
-    """The class's defaults, then the graph's, then the preset's, then the user's `choices`."""
+    """The class's defaults, then the graph's, then the preset's, then the user's `choices`.
+
+    For a preset, the graph's `Shape` will do in place of the graph.
+    """
     model_class, fixed = preset(model)
     if "encoder" in choices:  # the preset's depth was that of its own encoder
         fixed = {name: value for name, value in fixed.items() if name != "layers"}

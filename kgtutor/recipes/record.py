@@ -11,6 +11,7 @@ from kgtutor.data.tables import Report, Table
 from kgtutor.paths import write_atomically
 from kgtutor.recipes.cases import reopen_case
 from kgtutor.recipes.recipe import Recipe, load_recipe, recipe_names
+from kgtutor.recipes.staleness import why_stale
 from kgtutor.runs.prediction import Prediction
 from kgtutor.runs.series import joint_caveat
 
@@ -19,13 +20,19 @@ RECORDS = Path(__file__).parent / "records"
 
 @dataclass(frozen=True, repr=False)
 class Record(Report):
-    """`data` is None, and every table is empty, if the recipe has not been run."""
+    """`data` is None, and every table is empty, if there is no record or it is stale."""
 
     recipe: Recipe  #: The recipe that it is a record of
     data: dict[str, Any] | None = None  #: The record's JSON, as read
+    stale: str | None = None  #: Why the record that was made no longer counts
 
     def __bool__(self) -> bool:
         return self.data is not None
+
+    @property
+    def status(self) -> str:
+        """One of "recorded", "stale" and "not run"."""
+        return "recorded" if self else "stale" if self.stale else "not run"
 
     @property
     def metric(self) -> str:
@@ -108,6 +115,8 @@ class Record(Report):
     def provenance(self) -> str:
         """A line that says where it was recorded, and how to repeat it."""
         command = f"kgtutor reproduce {self.recipe.name}"
+        if self.stale:
+            return f"Stale: {self.stale}. To run it again: {command}"
         if not self.data:
             return f"Not run. To run it: {command}"
         seeds, hardware = len(self.recipe.seeds), self.data["hardware"]
@@ -140,11 +149,12 @@ class Record(Report):
 
 
 def load_record(source: str | Path | Recipe) -> Record:
-    """A recipe's record. One made before the recipe was changed does not count."""
+    """A recipe's record. It is stale once the recipe, or a default that it relies on, changes."""
     recipe = source if isinstance(source, Recipe) else load_recipe(source)
     path = RECORDS / f"{recipe.name}.json"
     data = json.loads(path.read_bytes()) if path.exists() else None
-    return Record(recipe, data if data and recipe.is_defined_by(data["recipe"]) else None)
+    stale = why_stale(recipe, data) if data else None
+    return Record(recipe, None if stale else data, stale)
 
 
 def catalogue() -> list[dict[str, Any]]:
@@ -160,7 +170,7 @@ def catalogue() -> list[dict[str, Any]]:
                 "device": data.get("device"),
                 "seconds": data.get("seconds"),
                 record.metric: float(record.summary()[record.metric].iloc[0]) if record else None,
-                "status": "recorded" if record else "not run",
+                "status": record.status,
                 "caveat": record.caveat,
             }
         )

@@ -19,6 +19,7 @@ from kgtutor.recipes.cases import case_study, first_query
 from kgtutor.recipes.environment import environment
 from kgtutor.recipes.recipe import Recipe, Trial, load_recipe, recipe_names
 from kgtutor.recipes.record import Record, load_record
+from kgtutor.recipes.staleness import with_settings
 from kgtutor.runs import Run, train
 from kgtutor.runs.own_code import imported, with_code
 from kgtutor.runs.series import Entry, left_out, run_folder
@@ -46,7 +47,7 @@ def reproduce(
             bar.update()
     seconds = round(sum(trial["seconds"] for trial in trials), 1)
     data = {"recipe": recipe.definition, "date": date.today().isoformat(), "seconds": seconds}
-    record = Record(recipe, data | made_with | {"trials": trials})
+    record = Record(recipe, data | made_with | with_settings(bench.graph, trials))
     record.save(folder)
     return record
 
@@ -118,10 +119,10 @@ class Bench:
                 trial.model, self.graph, seed=trial.seed, device=self.device, out=folder,
                 resume=True, progress=self.progress, **settings_of(trial, self.graph),
             )  # fmt: skip
-            measured = {"variant": trial.variant, "point": trial.point, "seed": trial.seed}
-            write_atomically(
-                saved, json.dumps(rounded(measured | self.measure(run, test))).encode()
-            )
+            used = {name: value for name, value in run.settings.items() if not callable(value)}
+            which = {"variant": trial.variant, "point": trial.point, "seed": trial.seed}
+            measured = which | {"settings": used} | rounded(self.measure(run, test))
+            write_atomically(saved, json.dumps(measured).encode())
         return json.loads(saved.read_bytes())
 
     def measure(self, run: Run, test: bool) -> dict[str, Any]:
@@ -162,6 +163,8 @@ def against_record(fresh: Record) -> Table:
     """A new run's winning settings, main metric and spread, beside any recorded metric."""
     table = fresh.summary()[[*fresh.tuned, fresh.metric, "std", "seeds"]]
     if not (recorded := load_record(fresh.recipe)):
-        return table.assign(recorded="not run") if fresh.recipe.name in recipe_names() else table
+        return (
+            table.assign(recorded=recorded.status) if fresh.recipe.name in recipe_names() else table
+        )
     table["recorded"] = recorded.summary()[fresh.metric]
     return table.assign(difference=table[fresh.metric] - table["recorded"])
