@@ -65,8 +65,9 @@ def count_steps(name, graph, **settings):
         model = build(name, graph, dim=8, **settings).train()
         for stage in model.stages():
             # Shuffling happens once an epoch. A stage that only counts has no batches.
-            if next(batches := iter(stage.batches()), None) is None:
+            if (first := next(batches := iter(stage.batches()), None)) is None:
                 continue
+            stage.loss(first)  # and a model indexes its edges once
             with Operations(counts := Counter()), Copies(counts):
                 stage.loss(next(batches)).backward()
             found[stage.name] = counts

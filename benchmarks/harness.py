@@ -13,6 +13,8 @@ from dataclasses import dataclass
 
 import psutil
 
+from kgtutor.training.allocator import keeping_memory
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -48,6 +50,7 @@ class PeakMemory(threading.Thread):
         self.join()
 
 
+@keeping_memory()  # as our training loop does; every baseline gains from it too
 def _measure(setup, arguments, seconds):
     work = setup(*arguments)
     with PeakMemory() as memory:  # the warm-up; the sampling thread would disturb the timing

@@ -23,6 +23,7 @@ from harness import PeakMemory
 
 import kgtutor
 from kgtutor.models import PRESETS, build
+from kgtutor.training.allocator import keeping_memory
 
 GRAPHS = ["generated-50", "nell-995", "fb15k", "generated-300000", "generated-3000000"]
 
@@ -47,6 +48,7 @@ def generate(count, path):
     return str(path)
 
 
+@keeping_memory()
 def epoch_seconds(model, stage, patience):
     with torch.no_grad():
         stage.start and stage.start()

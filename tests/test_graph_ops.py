@@ -1,8 +1,9 @@
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kgtutor.models.graph_ops import Edges, neighbour_sum, segment_softmax
+from kgtutor.models.graph_ops import Edges, edge_products, neighbour_sum, segment_softmax
 
 # Few nodes, so that parallel edges and self-loops are common; node 5 is always isolated.
 edge_lists = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), max_size=14)
@@ -42,3 +43,12 @@ def test_neighbour_lists_are_capped_without_repeats(pairs, limit, shift):
     for index, node in enumerate(nodes.tolist()):
         degree = sum(receiver == node for _, receiver in pairs)
         assert len(edge[owner == index].unique()) == (owner == index).sum() == min(limit, degree)
+
+
+@pytest.mark.parametrize("count", [0, 5, 15, 200])  # the last has more edges than there are pairs
+def test_edge_products_take_parallel_edges_in_any_number(count):
+    generator = torch.Generator().manual_seed(count)
+    edges = Edges(*torch.randint(3, (2, count), generator=generator), 8)
+    receivers, senders = torch.randn(2, 8, 5, generator=generator)
+    expected = (receivers[edges.receiver] * senders[edges.sender]).sum(1)
+    torch.testing.assert_close(edge_products(receivers, senders, edges), expected)

@@ -53,18 +53,22 @@ def count_rivals(
         first = repeats.cumsum(0) - repeats
         entity, relation = entity[first], relation[first]  # each distinct query is scored once
         scores = checked(scorer.candidates(entity, relation), len(first), num_candidates)
-        scores = scores.index_select(0, copies)
-        target = scores.gather(1, answer[:, None])
+        target = scores[copies, answer][:, None]
 
         # NaN is neither greater than nor equal to anything, so it takes a candidate out.
-        scores.scatter_(1, answer[:, None], torch.nan)
+        scores = scores.clone() if excluded is None else scores.masked_fill(excluded, torch.nan)
         if known is not None:
-            row, other = known.lookup(entity[copies], relation[copies])
-            scores[row, torch.where(other < num_candidates, other, answer[row])] = torch.nan
-        if excluded is not None:
-            scores.masked_fill_(excluded, torch.nan)
-        for count, compare in zip(counts, (torch.gt, torch.eq), strict=True):
-            count[positions] = compare(scores, target, out=flags[: len(scores)]).sum(1).long()
+            row, other = known.lookup(entity, relation)
+            if known.num_entities > num_candidates:
+                row, other = row[other < num_candidates], other[other < num_candidates]
+            scores[row, other] = torch.nan
+        itself = scores[copies, answer] == target[:, 0]  # an answer that is still there is no rival
+        again = (copies.diff(prepend=copies[:1] - 1) == 0).nonzero()[:, 0]
+        for asked, rivals in ((first, scores), (again, scores.index_select(0, copies[again]))):
+            for count, compare in zip(counts, (torch.gt, torch.eq), strict=True):
+                found = compare(rivals, target[asked], out=flags[: len(asked)])
+                count[positions[asked]] = found.sum(1).long()
+        counts[1, positions] -= itself.long()
     higher, tied = counts.cpu()
     return higher, tied
 

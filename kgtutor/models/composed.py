@@ -220,7 +220,7 @@ class Composed(Model):
         """-log P(r | h, t) (Chen et al. 2021). The score is linear in r, with slope t conj(h)."""
         h = rows(given, batch.row)
         slope = self.scoring.head_query(*((h, t) if tables.backward else (t, h)))
-        return F.cross_entropy(slope @ tables.relations.T, batch.relation[batch.row])
+        return F.cross_entropy(self.compare_all(slope, tables.relations), batch.relation[batch.row])
 
     def penalties(
         self, batch: QueryBatch, given: Tensor, t: Tensor, hr: Tensor, tables: Tables

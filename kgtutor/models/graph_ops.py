@@ -1,5 +1,7 @@
 """Message passing's three operations: list the neighbours, weigh them, add them up."""
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -132,30 +134,60 @@ class Edges(nn.Module):
         return owner, start[owner] + step
 
 
+def on_first_use(index: Callable[[Any], Edges]) -> Any:
+    """A model's edges, made when first read. A run that is opened to answer may never read them."""
+    name = f"_{index.__name__}"
+
+    def get(model: Any) -> Edges:
+        if not hasattr(model, name):
+            model.add_module(name, index(model).to(model.device))
+        return getattr(model, name)
+
+    return property(get)
+
+
 def both_ways(graph: KnowledgeGraph) -> Edges:
     """Each training fact as an edge from head to tail, and as one back with relation r + R."""
     sender, relation, receiver = with_reciprocals(graph.train, graph.num_relations).unbind(1)
     return Edges(sender, receiver, graph.num_entities, relation=relation)
 
 
-class _GradientByFeatures(torch.autograd.Function):
+def edge_products(receivers: Tensor, senders: Tensor, edges: Edges) -> Tensor:
+    """receivers[i] . senders[j] for each edge j -> i, on a CPU. [E]"""
+    if 4 * len(edges) > len(receivers) * len(senders):  # with parallel edges, too many for sparse
+        return (receivers @ senders.T)[edges.receiver, edges.sender]
+    with warnings.catch_warnings(action="ignore"):  # that sparse rows are a beta feature
+        pattern = torch.sparse_csr_tensor(
+            *(edges.offsets, edges.sender, senders.new_zeros(len(edges))),
+            size=(len(receivers), len(senders)),
+            check_invariants=False,
+        )
+    return torch.sparse.sampled_addmm(pattern, receivers, senders.T, beta=0).values()
+
+
+class _SumGradients(torch.autograd.Function):
     """A neighbour sum's gradient by its features is the same sum along the reversed edges.
 
-    PyTorch would sort the edges anew in every backward pass; `Edges` has sorted them once.
+    PyTorch would sort the edges anew in every backward pass; `Edges` has sorted them once. On a
+    CPU the gradient by the weights is made here too, up to four times as fast.
     """
 
     @staticmethod
     def forward(ctx: Any, total: Tensor, features: Tensor, weights: Tensor, edges: Edges) -> Tensor:
         ctx.edges = edges
-        ctx.save_for_backward(weights)
+        ctx.save_for_backward(features, weights)
         return total.view_as(total)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        edges, upstream = ctx.edges, upstream.contiguous()
-        weights = rows(ctx.saved_tensors[0], edges.by_sender)
-        by_features = bag_sum(upstream, weights, edges.receiver_by_sender, edges.sender_offsets)
-        return upstream, by_features, None, None
+        (features, weights), edges, upstream = ctx.saved_tensors, ctx.edges, upstream.contiguous()
+        by_features = by_weights = None
+        if ctx.needs_input_grad[1]:
+            back = rows(weights, edges.by_sender), edges.receiver_by_sender, edges.sender_offsets
+            by_features = bag_sum(upstream, *back)
+        if ctx.needs_input_grad[2]:
+            by_weights = edge_products(upstream, features, edges)
+        return upstream, by_features, by_weights, None
 
 
 def neighbour_sum(features: Tensor, weights: Tensor, edges: Edges) -> Tensor:
@@ -163,8 +195,7 @@ def neighbour_sum(features: Tensor, weights: Tensor, edges: Edges) -> Tensor:
 
     features [senders, d], weights [E] in the order of `edges` -> [receivers, d]
     """
-    values = features.detach().contiguous()
-    total = bag_sum(values, weights.contiguous(), edges.sender, edges.offsets)
-    if not features.requires_grad:
-        return total
-    return _GradientByFeatures.apply(total, features, weights.detach(), edges)
+    features, weights = features.contiguous(), weights.contiguous()
+    usual, ours = (weights.detach(), weights) if weights.is_cpu else (weights, weights.detach())
+    total = bag_sum(features.detach(), usual, edges.sender, edges.offsets)
+    return _SumGradients.apply(total, features, ours, edges)

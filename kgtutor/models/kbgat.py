@@ -18,7 +18,7 @@ from kgtutor.data import KnowledgeGraph, with_reciprocals
 from kgtutor.models import inspecting
 from kgtutor.models.composed import Composed
 from kgtutor.models.families import KBGATSettings, NetworkSettings
-from kgtutor.models.graph_ops import Edges, numbered, segment_softmax, segment_sum
+from kgtutor.models.graph_ops import Edges, numbered, on_first_use, segment_softmax, segment_sum
 from kgtutor.models.interface import Model, Scorer, Stage, own_modules
 from kgtutor.models.losses import sampled_loss
 from kgtutor.models.memory import new_table
@@ -187,15 +187,18 @@ class KBGAT(Model):
         self.register_buffer("latest_stage", torch.tensor(0))
         self.transe = Composed(graph, settings.for_transe())  # the first stage: -|h + g - t|_1
         if settings.use_encoder:
-            triples = (
-                with_reciprocals(graph.train, sizes[1]) if settings.inverse_edges else graph.train
-            )
-            self.edges = n_hop_edges(triples, sizes[0], settings.hops, settings.max_paths)
             self.entities, self.relations = (new_table(size, width, std=1) for size in sizes)
             self.encoder = AttentionEncoder(width, settings)
         if settings.use_decoder:
             self.decoder = ConvKB(*sizes, settings)
         self.own = own_modules(settings)
+
+    @on_first_use
+    def edges(self) -> Edges:
+        settings, triples = self.settings, self.graph.train
+        if settings.inverse_edges:
+            triples = with_reciprocals(triples, self.num_relations)
+        return n_hop_edges(triples, self.num_entities, settings.hops, settings.max_paths)
 
     def encode(self) -> tuple[Tensor, Tensor]:
         return self.encoder(self.entities, self.relations, self.edges)
@@ -225,6 +228,7 @@ class KBGAT(Model):
     def stages(self) -> list[Stage]:
         stages = [replace(self.transe.stages()[0], scorer=self.transe.scorer)]
         if self.settings.use_encoder:
+            assert self.edges is not None  # if there are too many, say so before any training
             learned = [self.entities, self.relations, *self.encoder.parameters()]
             stages.append(self.stage("encoder", learned, self.start_encoder))
         if self.settings.use_decoder:

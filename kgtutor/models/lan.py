@@ -19,6 +19,7 @@ from kgtutor.models.families import LANSettings
 from kgtutor.models.graph_ops import (
     Edges,
     numbered,
+    on_first_use,
     padded,
     relation_pairs,
     segment_softmax,
@@ -117,7 +118,6 @@ class LAN(Model):
         if settings.logic != "paper":
             confidence = with_shrunken_diagonal(confidence)
         self.register_buffer("confidence", confidence, persistent=False)
-        self.lists = self.neighbour_lists(edges, self.num_entities)
 
     # The encoder. Messages are a tensor here, but the fast form has its own way to hold them.
 
@@ -132,13 +132,16 @@ class LAN(Model):
         z = z if self.settings.uses_query else 0 * z
         return (torch.cat([z, messages], dim=1) @ self.attention.T).tanh() @ self.readout
 
+    def support(self, hood: Neighbourhoods, query: Tensor) -> Tensor:
+        """P(r => q), for each neighbour's relation r. [E]"""
+        return self.confidence[hood.relation, query.expand(hood.size)[hood.owner]]
+
     def weights(self, hood: Neighbourhoods, messages: Any, query: Tensor) -> dict[str, Tensor]:
         """alpha^Logic and alpha^NN, or the one that an ablation keeps. MEAN has 1 / |N|. [E]"""
         weights, groups = {}, (hood.owner, hood.size)
         if self.settings.has_logic:
-            support = self.confidence[hood.relation, query.expand(hood.size)[hood.owner]]
             form = function_for(self.settings.logic, LOGIC_FORMS)
-            weights["logic"] = form(support, hood.redundancy)
+            weights["logic"] = form(self.support(hood, query), hood.redundancy)
         if self.settings.has_attention:
             weights["neural"] = segment_softmax(self.logits(hood, messages, query), *groups)
         return weights or {"equal": segment_softmax(torch.zeros_like(hood.redundancy), *groups)}
@@ -245,6 +248,10 @@ class LAN(Model):
 
     def inverse(self, relation: Tensor) -> Tensor:
         return (relation + self.num_relations) % (2 * self.num_relations)
+
+    @on_first_use
+    def lists(self) -> Edges:
+        return self.neighbour_lists(self.known.triples(), self.num_entities)
 
     def neighbour_lists(self, edges: Tensor, size: int) -> Edges:
         """From (entity, relation, neighbour) rows. Each list is in a fixed, shuffled order."""

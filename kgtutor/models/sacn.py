@@ -150,11 +150,11 @@ class ConvTransE(Scoring):
 
     def tail_query(self, h: Tensor, r: Tensor) -> Tensor:
         h, r = self.input_norm(torch.stack([h, r], dim=1)).unbind(1)
-        maps = (self.settings.convolve or translational_convolution)(h, r, self.filters)
-        return self.output_norm(self.drop(self.project(maps))).relu()
+        return self.output_norm(self.drop(self.project(h, r))).relu()
 
-    def project(self, maps: Tensor) -> Tensor:
-        """vec(M) W. [B, C, d] -> [B, d]"""
+    def project(self, h: Tensor, r: Tensor) -> Tensor:
+        """vec(M) W. [B, d], [B, d] -> maps [B, C, d] -> [B, d]"""
+        maps = (self.settings.convolve or translational_convolution)(h, r, self.filters)
         return self.drop(self.map_norm(maps).relu()).mT.flatten(1) @ self.projection.T
 
 

@@ -13,6 +13,7 @@ from kgtutor.data import KnowledgeGraph
 from kgtutor.errors import KgtutorError
 from kgtutor.models import Model, Stage
 from kgtutor.training import checkpoint as state
+from kgtutor.training.allocator import keeping_memory
 from kgtutor.training.checkpoint import Checkpoint, Position
 from kgtutor.training.devices import repeatable
 from kgtutor.training.progress import Progress
@@ -180,7 +181,7 @@ def run_epoch(
     model.train()
     total, steps = torch.zeros((), device=model.device), 0
     unchecked = torch.sparse.check_sparse_tensor_invariants(False)
-    with torch.enable_grad(), repeatable(model.device), unchecked:
+    with torch.enable_grad(), repeatable(model.device), unchecked, keeping_memory():
         for steps, batch in enumerate(stage.batches(), start=1):
             loss = stage.loss(batch)
             loss.backward()

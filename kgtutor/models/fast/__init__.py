@@ -31,6 +31,6 @@ def accelerate(module: M, precision: Precision = "auto") -> M:
     for name, child in module.named_children():
         if name != "own":
             accelerate(child, precision)
-    if isinstance(module, kbgat.FastKBGAT | nbfnet.FastNBFNet):
+    if isinstance(module, nbfnet.FastNBFNet):
         module.prepare()
     return module

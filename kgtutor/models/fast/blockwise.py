@@ -58,7 +58,7 @@ class _SigmoidReadout(torch.autograd.Function):
             starts = torch.searchsorted(local, each[: len(part)])
             by_keys = F.embedding_bag(each[: len(local)], slope, starts, mode="sum").to(ctx.dtype)
             by_vectors[block] = inner_products(by_keys, back)
-            by_weight += by_keys.T @ part
+            by_weight += kernels.outer_sum(by_keys, part)
         return None, by_vectors, by_weight * u[:, None], None, by_probes * u, None, by_u
 
 
@@ -82,6 +82,22 @@ def sigmoid_readout(
         place = order.scatter(0, order, torch.arange(len(order), device=order.device))
         edges = in_order, probes, probe[order]
     return rows(_SigmoidReadout.apply(dtype, vectors, weight, *edges, u), place)
+
+
+def bounded_exp(values: Tensor) -> Tensor:
+    """In place. A sigmoid is flat long before the bound, and float32 holds the products."""
+    return values.clamp_(-40, 40).exp_()
+
+
+def decay_readout(decays: Tensor, probe: Tensor, u: Tensor) -> Tensor:
+    """u . sigmoid(key + probe) for each key, given exp(-key). [U, d], [d], [d] -> [U]
+
+    With c = exp(probe), the sigmoid is c / (c + exp(-key)), so no exponential is left to take.
+    """
+    c, logits = bounded_exp(probe.clone()), decays.new_empty(len(decays))
+    for block in _blocks(len(decays), len(u), decays):
+        torch.mv((decays[block] + c).reciprocal_(), u * c, out=logits[block])
+    return logits
 
 
 def round_up(ids: Tensor) -> Tensor:

@@ -26,6 +26,19 @@ class FastComposed(kernels.FusedOptimizer, Composed):
         few = touched > 0 and 8 * (touched + 3 * settings.batch_size) < self.num_entities
         return few and not kernels.on_gpu(self.entities)
 
+    def query_loss(self, batch: QueryBatch, tables: Tables) -> Tensor:
+        """Of many relations' matrices a batch needs few, so take those out once."""
+        matrices = tables.relations
+        if type(self.scoring) is RESCAL and not (
+            self.settings.has_own_negatives or kernels.on_gpu(matrices)
+        ):
+            used, own = batch.relation.unique(return_inverse=True)
+            batch, tables = (
+                batch._replace(relation=own),
+                tables._replace(relations=rows(matrices, used)),
+            )
+        return super().query_loss(batch, tables)
+
     def look_up(
         self, batch: QueryBatch, rivals: Tensor | None, tables: Tables
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -66,7 +79,7 @@ class FastComposed(kernels.FusedOptimizer, Composed):
 
     def compare_all(self, queries: Tensor, table: Tensor) -> Tensor:
         if self.scoring.is_inner_product:
-            return kernels.inner_products(queries, table)
+            return kernels.linear(queries, table, self.precision if self.training else "float32")
         return super().compare_all(queries, table)
 
     def fit_against_all(

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from kgtutor.models.families import Precision
 from kgtutor.models.fast import blockwise, kernels
 from kgtutor.models.fast.piecewise import SortedColumns, relu_sums
-from kgtutor.models.graph_ops import Edges, neighbour_sum, rows, segment_sum
+from kgtutor.models.graph_ops import Edges, neighbour_sum, on_first_use, rows, segment_sum
 from kgtutor.models.kbgat import KBGAT, AttentionEncoder, ConvKB, TripleAttention
 from kgtutor.models.paths import NO_RELATION
 
@@ -89,10 +89,11 @@ class FastConvKB(ConvKB):
 
 
 class FastKBGAT(kernels.FusedOptimizer, KBGAT):
-    def prepare(self) -> None:
-        if self.settings.use_encoder:
-            directed = self.num_relations * (1 + self.settings.inverse_edges)
-            self.edges.steps = Steps(self.edges, directed)
+    @on_first_use
+    def edges(self) -> Edges:
+        edges = super().edges
+        edges.steps = Steps(edges, self.num_relations * (1 + self.settings.inverse_edges))
+        return edges
 
     def encoder_scores(self, entity: Tensor, relation: Tensor, answers: Tensor) -> Tensor:
         entities, relations = self.encode()

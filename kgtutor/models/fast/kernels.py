@@ -1,5 +1,6 @@
 """The expensive arithmetic, behind functions named for the maths."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -54,6 +55,19 @@ def inner_products(left: Tensor, right: Tensor) -> Tensor:
     return left @ right.T
 
 
+def outer_sum(left: Tensor, right: Tensor) -> Tensor:
+    """left.T @ right. oneDNN copies its first factor, so that is the narrower. [B, m], [B, n]"""
+    if left.dtype == torch.float32 and left.shape[1] > right.shape[1]:
+        return inner_products(right.T, left.T).T
+    return inner_products(left.T, right.T)
+
+
+def softplus_sums(scores: Tensor, dtype: torch.dtype) -> Tensor:
+    """softplus(s) = max(s, 0) - log sigmoid(|s|), six times as fast on a CPU. [B, N] -> [B]"""
+    scores = scores.to(dtype)
+    return scores.relu().sum(1) - scores.abs().sigmoid_().log_().sum(1)
+
+
 class _ReducedScores(torch.autograd.Function):
     """Reduce each row of queries @ table.T without keeping the scores for the backward pass.
 
@@ -73,7 +87,7 @@ class _ReducedScores(torch.autograd.Function):
                 values.append(scores.amax(1).to(exact) - slope.amax(1).to(exact).log())
             else:
                 slope = scores.sigmoid()
-                values.append(F.softplus(scores).sum(1).to(exact))
+                values.append(softplus_sums(scores, exact))
             slopes.append(slope)
         ctx.save_for_backward(queries, table, *slopes)
         return torch.cat(values)
@@ -84,9 +98,9 @@ class _ReducedScores(torch.autograd.Function):
         upstream = upstream[:, None]
         by_queries = torch.cat([inner_products(slope, table.T) for slope in slopes]) * upstream
         weighted = (queries * upstream).to(table.dtype).split(len(slopes[0]))
-        by_table = slopes[0].T @ weighted[0]
+        by_table = outer_sum(slopes[0], weighted[0])
         for slope, part in zip(slopes[1:], weighted[1:], strict=True):
-            by_table.addmm_(slope.T, part)
+            by_table += outer_sum(slope, part)
         return by_queries, by_table.to(upstream.dtype), None, None
 
 
@@ -143,7 +157,7 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         inputs, weight = ctx.saved_tensors
         slope = upstream.to(inputs.dtype)
-        by_inputs, by_weight = inner_products(slope, weight.T), slope.T @ inputs
+        by_inputs, by_weight = inner_products(slope, weight.T), outer_sum(slope, inputs)
         return by_inputs.to(upstream.dtype), by_weight.to(upstream.dtype), None
 
 
@@ -154,14 +168,18 @@ def linear(inputs: Tensor, weight: Tensor, precision: Precision = "auto") -> Ten
     return _Linear.apply(inputs, weight, product_dtype(precision, inputs))
 
 
+def dropped(values: Tensor, rate: float) -> Tensor:
+    """1 where dropout strikes, and 0 elsewhere. Drawing is the cost, so 64 bits serve four."""
+    draws = values.new_empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    bits = draws.view(torch.int16)[: values.numel()].view(values.shape)
+    return bits.le_(math.ceil(rate * 2**16) - 2**15 - 1)
+
+
 class FastDropout(nn.Dropout):
     def forward(self, values: Tensor) -> Tensor:
-        """On a CPU drawing the mask is the cost, so one 64-bit draw serves four values."""
         if on_gpu(values) or not (self.training and self.p):
             return super().forward(values)
-        draws = values.new_empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-        bits = draws.view(torch.int16)[: values.numel()].view(values.shape)
-        return values * bits.to(values.dtype).ge_(self.p * 2**16 - 2**15).mul_(1 / (1 - self.p))
+        return values * dropped(values, self.p).eq_(0).to(values.dtype).mul_(1 / (1 - self.p))
 
 
 class _UnitLength(torch.autograd.Function):

@@ -7,7 +7,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.models.fast import kernels
-from kgtutor.models.fast.blockwise import projected_rows, round_up, sigmoid_readout
+from kgtutor.models.fast.blockwise import (
+    bounded_exp,
+    decay_readout,
+    projected_rows,
+    round_up,
+    sigmoid_readout,
+)
 from kgtutor.models.graph_ops import Edges, bag_sum, first_positions, rows
 from kgtutor.models.lan import LAN, Neighbourhoods
 from kgtutor.models.scoring import TransE
@@ -18,6 +24,8 @@ class Shared(NamedTuple):
 
     vectors: Tensor  # [U, d]
     which: Tensor  # [E] each entry's row
+    offsets: Tensor  # where each owner's entries start
+    decays: Tensor | None = None  # [U, 2d] exp(-key), kept when ranking, as no query changes it
 
 
 class FastLAN(kernels.FusedOptimizer, LAN):
@@ -35,7 +43,19 @@ class FastLAN(kernels.FusedOptimizer, LAN):
         vectors = projected_rows(
             self.entities, pairs % size, F.normalize(self.normals), pairs // size
         )
-        return Shared(vectors, which) if self.settings.is_weighted_sum else rows(vectors, which)
+        if not self.settings.is_weighted_sum:
+            return rows(vectors, which)
+        shared = Shared(vectors, which, first_positions(hood.owner, hood.size))
+        ranking = hood.size == size and not torch.is_grad_enabled()
+        if ranking and self.settings.uses_query and self.settings.has_attention:
+            keys = kernels.inner_products(vectors, 2 * self.attention.chunk(2, dim=1)[1])
+            return shared._replace(decays=bounded_exp(keys.neg_()))
+        return shared
+
+    def support(self, hood: Neighbourhoods, query: Tensor) -> Tensor:
+        if len(query) > 1:
+            return super().support(hood, query)
+        return rows(self.confidence[:, query].flatten(), hood.relation)
 
     def logits(self, hood: Neighbourhoods, messages: Any, query: Tensor) -> Tensor:
         if not isinstance(messages, Shared):
@@ -44,6 +64,8 @@ class FastLAN(kernels.FusedOptimizer, LAN):
         # several times faster. 2x = 2 W_a [z_q; T] is a probe plus a message's key.
         for_query, for_message = (2 * self.attention).chunk(2, dim=1)
         probes = (rows(self.queries, query) * self.settings.uses_query) @ for_query.T
+        if len(probes) == 1 and messages.decays is not None:
+            return rows(decay_readout(messages.decays, probes[0], 2 * self.readout), messages.which)
         keys = messages.vectors, for_message, messages.which
         precision = self.precision if self.training else "float32"
         return sigmoid_readout(*keys, probes, hood.owner, 2 * self.readout, precision)
@@ -52,9 +74,7 @@ class FastLAN(kernels.FusedOptimizer, LAN):
         if not isinstance(messages, Shared):
             return super().aggregate(hood, messages, query)
         alpha: Any = sum(self.weights(hood, messages, query).values())
-        return bag_sum(
-            messages.vectors, alpha, messages.which, first_positions(hood.owner, hood.size)
-        )
+        return bag_sum(messages.vectors, alpha, messages.which, messages.offsets)
 
     def read_in_order(self, hood: Neighbourhoods, messages: Tensor) -> Tensor:
         """Lists of similar length are padded together."""
