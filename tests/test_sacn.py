@@ -53,7 +53,9 @@ def test_the_folded_batch_norm_remembers_and_drops_as_the_plain_one_does(small):
     fast.load_state_dict(plain.state_dict())
     h, r = torch.randn(2, 8, 64, generator=torch.Generator().manual_seed(0))
     torch.manual_seed(0)
-    draws = [torch.stack([x.train().project(h, r) for _ in range(400)]) for x in (plain, fast)]
+    draws = [
+        torch.stack([x.train().projected_maps(h, r) for _ in range(400)]) for x in (plain, fast)
+    ]
     torch.testing.assert_close(fast.state_dict(), plain.state_dict(), atol=1e-5, rtol=1e-4)
     spread = draws[0].std(0).mean()
     assert (draws[0].mean(0) - draws[1].mean(0)).abs().mean() < 0.1 * spread

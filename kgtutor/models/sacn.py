@@ -150,11 +150,14 @@ class ConvTransE(Scoring):
 
     def tail_query(self, h: Tensor, r: Tensor) -> Tensor:
         h, r = self.input_norm(torch.stack([h, r], dim=1)).unbind(1)
-        return self.output_norm(self.drop(self.project(h, r))).relu()
+        return self.output_norm(self.drop(self.projected_maps(h, r))).relu()
 
-    def project(self, h: Tensor, r: Tensor) -> Tensor:
-        """vec(M) W. [B, d], [B, d] -> maps [B, C, d] -> [B, d]"""
-        maps = (self.settings.convolve or translational_convolution)(h, r, self.filters)
+    def projected_maps(self, h: Tensor, r: Tensor) -> Tensor:
+        convolve = self.settings.convolve or translational_convolution
+        return self.project(convolve(h, r, self.filters))
+
+    def project(self, maps: Tensor) -> Tensor:
+        """vec(M) W. [B, C, d] -> [B, d]"""
         return self.drop(self.map_norm(maps).relu()).mT.flatten(1) @ self.projection.T
 
 

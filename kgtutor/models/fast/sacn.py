@@ -28,11 +28,11 @@ class FastWGCNLayer(WGCNLayer):
 class FastConvTransE(ConvTransE):
     precision: Precision
 
-    def project(self, h: Tensor, r: Tensor) -> Tensor:
+    def projected_maps(self, h: Tensor, r: Tensor) -> Tensor:
         """The maps are linear in the windows, so batch norm and dropout's scale fold into the
         kernels. That leaves one product, and two passes over the maps in place."""
         if self.settings.convolve:
-            return super().project(h, r)
+            return super().projected_maps(h, r)
         kernels, width, rate = self.filters.flatten(1), self.filters.shape[2], self.drop.p
         padded = F.pad(torch.stack([h, r], dim=2), (0, 0, (width - 1) // 2, width // 2))
         windows = padded.unfold(1, width, 1).reshape(-1, 2 * width)  # [B * d, 2K]
