@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 0. Start here
 #
 # Suppose you know that Nice keeps Central European Time, and nothing else about it. Which country
@@ -8,7 +8,8 @@
 #
 # This book is about teaching a computer to make such guesses, and about finding out honestly how
 # good they are. The task is called **knowledge-graph completion**.
-#
+
+# %% [markdown]
 # **In this chapter you will** train a model, ask it what a graph lacks and why, learn how the
 # exercises work, and test whether your PyTorch is ready for the rest.
 #
@@ -29,29 +30,31 @@ from kgtutor.figures import start as figures
 
 start_chapter("start")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 0.1 A graph of facts
 #
 # A **knowledge graph** stores each fact as a **triple**: a *head*, a *relation* and a *tail*, as
 # in (Uruguay, capital, Montevideo). Heads and tails are called **entities**.
-#
+
+# %% [markdown]
 # The book comes with a graph called `world`, made of countries, cities, languages and currencies.
 # We chose geography so that you can judge a model's answers by common sense. The facts come from
 # [GeoNames](https://www.geonames.org) and [Unicode CLDR](https://cldr.unicode.org). Borders and
 # names are those sources' own, and imply no position on any dispute.
 
-# %%
+# %% tags=["slide-more"]
 world = kgtutor.load("world")
 world
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The facts come in three **splits**. A model learns from `train` alone. We hide the other two
 # from it: `valid` to choose its settings, and `test` to judge the result. (The `attributes`, such
 # as population bands, wait until chapter 5.)
-#
+
+# %% [markdown] tags=["slide"]
 # Here is a corner of the graph. The dashed facts are true, but hidden.
 
-# %%
+# %% tags=["slide-more"]
 facts = world.about("Uruguay").query(
     "relation in ['borders', 'capital', 'city in', 'official language', 'region']"
 )
@@ -63,22 +66,22 @@ viz.draw_graph(
     highlight=["Uruguay"],
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 0.2 Your first model
 #
-# The next cell trains `auto`, a model that needs no settings. It has two sources of evidence. It
+# We now train `auto`, a model that needs no settings. It has two sources of evidence. It
 # gives every entity and relation a vector of numbers, and adjusts them until the training facts
 # score higher than made-up ones (chapters 2 and 7). It also counts which facts tend to go together,
 # and keeps the patterns as rules (chapter 10). Then it learns how far to trust each source. This
 # takes about half a minute.
 
-# %%
+# %% tags=["slide-more", "slide-code"]
 run = kgtutor.train("auto", world)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Now ask what the graph lacks. None of these facts is in any split.
 
-# %%
+# %% tags=["slide-more", "slide-code"]
 suggested = run.suggest(6, progress=False)
 figures.suggestions(suggested)
 
@@ -96,28 +99,31 @@ claim(
 # The model cannot read. To it "Burundi" is a row number. It found that a country's official
 # languages are nearly always listed as spoken there, and that this one is not. A rule's
 # **confidence** is roughly the share of its conclusions that the graph already holds.
-#
-# The same habit of mind leads it astray. Ask only about memberships:
 
-# %%
+# %% [markdown] tags=["slide"]
+# The same kind of reasoning can lead the model astray. Ask it only about memberships:
+
+# %% tags=["slide-more"]
 members = run.suggest(8, relation="member of", progress=False)
 members.round(2)
 
 # %%
 claim("Vatican City" in set(members["head"]), "It proposes a membership for Vatican City.")
 
-# %% [markdown]
-# The Vatican is not a member of the United Nations. It resembles the members, and to a model an
-# exception looks just like a gap. The probabilities assume that a tenth of the true facts are
-# missing. This list of members is complete, so here they are far too high. A suggestion is a
-# question to put to someone who knows, and its reason helps them to answer. Chapter 9 shows how to
-# check the probabilities.
+# %% [markdown] tags=["slide"]
+# The Vatican, for one, is not a member of the United Nations. It resembles the members, and to a
+# model an exception looks just like a gap. The probabilities assume that a tenth of the true facts
+# are missing. The graph lists every member, so here they are far too high.
 #
+# A suggestion is a question to put to someone who knows, and its reason helps them to answer.
+# Chapter 9 shows how to check the probabilities.
+
+# %% [markdown] tags=["slide"]
 # You can also ask a **query**: a triple with one end left blank. The model scores every entity in
 # the graph, and shows you the best. It answers from `train` alone, so it has not been told the
 # currency of Cyprus. (`known` and `split` say whether the graph holds an answer, and where.)
 
-# %%
+# %% tags=["slide-more", "slide-code"]
 prediction = run.predict(head="Cyprus", relation="currency", top=3)
 prediction
 
@@ -128,11 +134,11 @@ claim(
     "The model's first answer is the euro, a fact that it did not train on.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # `explain` shows the rules that speak for an answer. Each row has a rule's confidence on the left,
 # and then the facts that it uses.
 
-# %%
+# %% tags=["slide-more"]
 viz.draw_explanation(run.explain("Cyprus", "currency", "Euro", top=3))
 
 # %% [markdown]
@@ -168,11 +174,11 @@ viz.explore(
 # One good answer proves little. `evaluate` asks about every test fact twice, with each end blank
 # in turn, and notes where the true answer came in the ranking.
 
-# %%
+# %% tags=["slide"]
 result = run.evaluate()
 result
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # `hits@10` is the share of queries whose answer was in the top ten. `mrr`, the mean reciprocal
 # rank, would be 1 if every answer came first. The second row is a baseline that only counts: it
 # always proposes the commonest answers to the relation. Chapter 1 explains every number here, and
@@ -181,7 +187,7 @@ result
 # %%
 claim(result.mrr > 2 * result.baseline.mrr, "The model's MRR is more than twice the baseline's.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 0.4 How the exercises work
 #
 # Each exercise is a small function for you to write. Replace `raise NotImplementedError` with your
@@ -194,7 +200,8 @@ claim(result.mrr > 2 * result.baseline.mrr, "The model's MRR is more than twice 
 # | `hint("my_function")` | Gives one more hint each time you run it. |
 # | `solution("my_function")` | Shows the answer and explains it. |
 # | `progress()` | Shows your score for the chapter and for the whole book. It remembers, even after a restart. |
-#
+
+# %% [markdown]
 # No later cell depends on your answers, so you can skip any exercise. If you are short of time, do
 # those marked **core**.
 #
@@ -207,12 +214,13 @@ claim(result.mrr > 2 * result.baseline.mrr, "The model's MRR is more than twice 
 # minutes each, you are ready. If they take longer, that is time well spent.
 #
 # We write shapes in brackets. `[B, d]` is a batch of $B$ vectors, each of $d$ numbers.
-#
+
+# %% [markdown] tags=["slide"]
 # **Move 1: broadcasting.** Indexing with `None` adds an axis of length 1, and PyTorch stretches
 # such an axis to match the other tensor. That is how to combine every row with every other,
 # without a loop.
 
-# %%
+# %% tags=["slide-more", "slide-code"]
 tens, units = torch.tensor([10, 20]), torch.tensor([1, 2, 3])
 tens[:, None] + units[None, :]  # [2, 1] + [1, 3] -> [2, 3]
 
@@ -237,12 +245,12 @@ check(pairwise_distances)
 # %%
 hint("pairwise_distances")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # **Move 2: `einsum`.** Give each axis a letter. The inputs are multiplied, and any letter that is
 # missing after the arrow is summed over. So `"bd,nd->bn"` means
 # $\text{out}_{bn} = \sum_d \text{a}_{bd}\,\text{b}_{nd}$: the inner product of every pair of rows.
 
-# %%
+# %% tags=["slide-more", "slide-code"]
 a = torch.tensor([[1.0, 2.0]])
 b = torch.tensor([[1.0, 0.0], [0.0, 1.0], [10.0, 10.0]])
 torch.einsum("bd,nd->bn", a, b)  # the same as a @ b.T
@@ -266,13 +274,13 @@ def through_own_matrix(vectors: Tensor, matrices: Tensor) -> Tensor:
 
 check(through_own_matrix)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # **Move 3: gather and scatter.** `table[ids]` *gathers*: it copies out one row for each id. The
 # opposite move, `index_add`, *scatters*: it adds each value into the slot that its id names. A
 # graph neural network is little more than these two in turn. Here we scatter a 1 for each training
 # triple, to count the triples of each relation.
 
-# %%
+# %% tags=["slide-more"]
 relation_ids = world.train[:, 1]  # a split is a [T, 3] tensor of head, relation and tail ids
 counts = torch.zeros(world.num_relations).index_add(0, relation_ids, torch.ones(len(relation_ids)))
 by_name = dict(
@@ -309,7 +317,7 @@ name = ""
 if name:
     solution(name)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 0.6 Notation
 #
 # Every paper has its own notation. The book uses one, and each chapter defines whatever it adds.
@@ -324,18 +332,20 @@ if name:
 # | $\mathbf h \cdot \mathbf t$, $\lVert \mathbf h \rVert$ | the inner product of two vectors, and the length of one |
 # | $f(h, r, t)$ | a triple's score; **higher always means more plausible** |
 # | $d$, $B$ | the *width* of a vector, which is how many numbers it has, and the size of a batch |
-#
-# ## 0.7 Routes through the book
-
-# %%
-figures.routes()
 
 # %% [markdown]
+# ## 0.7 Routes through the book
+
+# %% tags=["slide"]
+figures.routes()
+
+# %% [markdown] tags=["slide-more"]
 # Chapters 1 to 3 lay the foundations. Chapters 4 to 7 each teach one paper, and you can take them
 # in any order. Chapter 7 does not need chapter 3. Chapters 8 and 9 mean more after the papers, but
 # need only chapter 1. Chapters 10 and 11 reason along paths, with no vector for any entity. Chapter
 # 10 needs only chapter 1, and chapter 11 needs chapters 1 to 3.
-#
+
+# %% [markdown] tags=["slide"]
 # | If you want to... | read |
 # |---|---|
 # | learn the field | everything, in order |
@@ -347,7 +357,8 @@ figures.routes()
 # | answer on a graph that training never saw | 1 to 3, then 10 and 11 |
 # | review papers with a sharper eye | 1, 6 (from section 6.8) and 8 |
 # | complete a graph of your own | 1 and 9 |
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - A knowledge graph is a set of triples. Completing it means finding the true ones that it lacks.
@@ -355,7 +366,8 @@ figures.routes()
 # - A model is judged on facts that it never saw, and beside a baseline.
 # - `load`, `train`, `suggest`, `predict`, `explain` and `evaluate` are all you need to use one. The
 #   rest of the book opens them up.
-#
+
+# %% [markdown]
 # <details><summary><b>An answer is marked "not in the graph". Is the model wrong?</b></summary>
 #
 # Not necessarily. A knowledge graph lists some true facts, and is silent about the rest. The

@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 1. Knowledge graphs and how to judge a model
 #
 # You hide the fact (Spain, borders, France) from a model, and ask it what Spain borders. It
@@ -11,7 +11,8 @@
 # Each of these questions needs a rule, and the choice of rule can move a score further than the
 # choice of model. In this chapter a model that knows nothing at all will get a perfect score. So
 # we learn to judge models before we learn to build them.
-#
+
+# %% [markdown]
 # **In this chapter you will** build an evaluator piece by piece, build the baseline that every
 # model must beat, catch a test set giving its answers away, and learn to read the small print
 # under a result.
@@ -35,14 +36,14 @@ from kgtutor.models import Scorer
 start_chapter("judging")
 world = kgtutor.load("world")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 1.1 A list, a graph and a tensor
 #
 # Here is a piece of `world` small enough to hold in your head. Each triple $(h, r, t)$ is an arrow
 # from its head $h$ to its tail $t$, labelled with its relation $r$. The border between Spain and
 # France is hidden in the test split.
 
-# %%
+# %% tags=["slide-more"]
 borders = [("Portugal", "Spain"), ("Spain", "Andorra"), ("Andorra", "France")]
 capitals = [("Portugal", "Lisbon"), ("Spain", "Madrid")]
 tiny = KnowledgeGraph.from_names(
@@ -63,7 +64,7 @@ print("entities: ", dict(enumerate(tiny.entities)))
 print("relations:", dict(enumerate(tiny.relations)))
 tiny.test
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # There is a third view. Make a block of cells $\mathcal X$, of shape $N \times R \times N$, with
 # one cell for every triple that could be stated:
 #
@@ -72,7 +73,7 @@ tiny.test
 # Cut this **three-way tensor** along its middle axis, and you get a square **slice** for each
 # relation.
 
-# %%
+# %% tags=["slide-more"]
 figures.tensor_slices(tiny, head="Spain", relation="borders")
 
 # %% [markdown]
@@ -111,7 +112,8 @@ print(f"{cells:,} cells and {len(world.train):,} ones: one cell in {cells // len
 #
 # Look at the outlined row again. It has a 0 for Lisbon, because Spain does not border a city. It
 # has a 0 for France, because we were not told. The model cannot tell these two zeros apart.
-#
+
+# %% [markdown] tags=["slide"]
 # A railway timetable makes the **closed-world assumption**: a train that is not listed does not
 # run. A knowledge graph makes the **open-world assumption**: a triple that is not listed is
 # *unknown*. Were the world closed, there would be nothing to complete.
@@ -123,7 +125,8 @@ print(f"{cells:,} cells and {len(world.train):,} ones: one cell in {cells // len
 # So we ask for less. A **model** is a function $f(h, r, t)$ that gives any triple a score, where
 # higher means more plausible. We do not ask whether a score is high enough. We ask whether a
 # hidden fact scores *higher than its alternatives*, most of which are surely false.
-#
+
+# %% [markdown] tags=["slide"]
 # Each test fact gives two **queries**:
 #
 # | Query | Candidates | Answer |
@@ -136,7 +139,8 @@ print(f"{cells:,} cells and {len(world.train):,} ones: one cell in {cells // len
 # One trick saves writing everything twice. The **reciprocal** $r^{-1}$ is $r$ read backwards, and
 # has the id $r + R$. The head query (?, capital, Lisbon) becomes (Lisbon, capital$^{-1}$, ?), and
 # now every query asks for the last of its three places.
-#
+
+# %% [markdown]
 # ### Exercise 1.2: Two queries from each fact
 #
 # implement · ★☆☆ · 4 min · about 3 lines
@@ -153,7 +157,7 @@ def with_reciprocals(triples: Tensor, num_relations: int) -> Tensor:
 
 check(with_reciprocals)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 1.3 One query, ranked by hand
 #
 # Suppose that a model gives these scores to the query (Spain, borders, ?) on the small graph. The
@@ -174,13 +178,14 @@ check(with_reciprocals)
 # $$\text{rank} = 1 + \text{the number of rivals that score higher than the answer}.$$
 #
 # Only Madrid is left above France, so the **filtered rank** is 2.
-#
+
+# %% [markdown]
 # Now for a real model. We train ComplEx-DURA, of chapter 7, and treat it as a sealed box.
 
 # %%
 run = kgtutor.train("complex-dura", world)
 
-# %%
+# %% tags=["slide"]
 tested = world.table("test").query("relation in ['borders', 'official language', 'city in']")
 facts = {" | ".join(fact): fact for fact in tested.values}
 
@@ -200,12 +205,13 @@ viz.explore(
     side=viz.choice("ask for the", ["tail", "head"]),
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The grey bars are true answers, and the filter takes them away. The orange ones stay, and count
 # against the model if they beat the green one. Try the *head* of a fact whose official language is
 # English. So many countries qualify that the raw rank says more about the question than about the
 # model.
-#
+
+# %% [markdown]
 # Filtering removes only the truths that the graph records. If an orange candidate is true but
 # unrecorded, the model is marked down for a discovery. No protocol can mend that.
 #
@@ -229,7 +235,7 @@ check(filtered_ranks)
 # %%
 hint("filtered_ranks")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 1.4 From many ranks to one number
 #
 # A test split gives $Q$ ranks, $\rho_1, \dots, \rho_Q$. Three summaries are in common use: the
@@ -246,7 +252,8 @@ hint("filtered_ranks")
 #
 # If you act on the first suggestion, you want A. If you read ten and cannot afford a miss, you
 # want B.
-#
+
+# %% [markdown]
 # ### Exercise 1.4: Three metrics
 #
 # **core** · implement · ★☆☆ · 4 min · about 2 lines
@@ -269,14 +276,15 @@ check(summarise)
 result = run.evaluate()
 result
 
-# %%
+# %% tags=["slide"]
 figures.what_metrics_see(result)
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # On the left is the credit that each metric gives to a rank. MRR cares about the very top: falling
 # from first to second costs more than falling from second to last. MR charges the same for a fall
 # from 1 to 2 as for one from 1,001 to 1,002. Hits@10 is a cliff.
-#
+
+# %% [markdown]
 # On the right is the share of answers within each rank. Most come early, and a few come very late.
 # Those few decide the mean rank, which is why this book leads with MRR.
 
@@ -289,7 +297,7 @@ print(f"MRR {result.mrr:.3f} filtered, {raw.mrr:.3f} raw")
 claim(worst_tenth > 0.5, "The worst tenth of the queries supply over half of the mean rank.")
 claim(result.mrr > raw.mrr + 0.1, "Filtering alone adds more than 0.1 to the same model's MRR.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 1.5 Ties
 #
 # We have assumed that no two scores are equal. Now let $g$ rivals score higher than the answer,
@@ -302,14 +310,16 @@ claim(result.mrr > raw.mrr + 0.1, "Filtering alone adds more than 0.1 to the sam
 #   likely, so we can average the metric over them all. This is the **expected** value.
 #
 # $$\mathbb E[\text{rank}] = g + 1 + \frac e2 \qquad\qquad \mathbb E\Big[\frac1{\text{rank}}\Big] = \frac1{e + 1}\sum_{u=0}^{e}\frac1{g + 1 + u}$$
-#
+
+# %% [markdown] tags=["slide"]
 # Take $g = 1$ and $e = 2$. The places are 2, 3 and 4, so the expected rank is 3. The expected
 # reciprocal rank is $(\frac12 + \frac13 + \frac14)/3 \approx 0.361$, which is *not* $\frac13$. The
 # expected Hits@3 is $\frac23$, as two of the three places qualify.
-#
+
+# %% [markdown]
 # Add more tied rivals below, and watch which rule fails to notice.
 
-# %%
+# %% tags=["slide-more"]
 viz.explore(
     figures.tied_block,
     higher=viz.slider("rivals above, g", 0, 10, 1),
@@ -371,12 +381,12 @@ def constant_hits_at_10() -> tuple[float, float, float]:
 
 check(constant_hits_at_10)
 
-# %% [markdown]
-# Let us run that model. The evaluator asks only for a function that takes a batch of queries and
-# scores every candidate. Wrap it in `Scorer`, and `evaluate` will judge it.
+# %% [markdown] tags=["slide"]
+# Let us run a model that knows nothing. The evaluator asks only for a function that takes a batch
+# of queries and scores every candidate. Wrap it in `Scorer`, and `evaluate` will judge it.
 
 
-# %%
+# %% tags=["slide-more", "slide-code"]
 def know_nothing(entity: Tensor, relation: Tensor) -> Tensor:
     return torch.zeros(len(entity), world.num_entities)  # [B], [B] -> [B, N]
 
@@ -385,16 +395,17 @@ RULES = ["best", "expected", "worst"]
 nothing = evaluate(Scorer(know_nothing), world)
 pd.DataFrame({rule: nothing.with_ties(rule).metrics for rule in RULES}).T.round(4)
 
+# %% [markdown] tags=["slide-more"]
+# There is the perfect score that we promised: under the best case, every answer comes first.
+
 # %% [markdown]
-# There is the perfect score that we promised.
-#
 # Nobody would publish a constant model on purpose. But a network that ends in ReLUs, which turn
 # every negative number into 0, can give one score to a great many candidates. We can imitate that
 # by damaging our good model: raise every score below some floor up to the floor. The higher the
 # floor, the more knowledge we destroy. (A scorer's `candidates` scores every entity for each
 # query, and its `triples` scores given triples.)
 
-# %%
+# %% tags=["slide"]
 scorer = run.scorer()
 answer_scores = scorer.triples(result.queries.to(run.model.device)).detach()
 
@@ -409,7 +420,7 @@ shares = range(0, 101, 10)
 damage = pd.DataFrame([with_floor(answer_scores.quantile(s / 100).item()) for s in shares], shares)
 viz.lines(damage, "test answers flattened to the floor (%)", "test MRR", "Destroying a model")
 
-# %%
+# %% tags=["slide-more"]
 change = damage.loc[90] - damage.loc[0]
 claim(nothing.with_ties("best").mrr == 1, "Under the best case, a constant scorer has an MRR of 1.")
 claim(
@@ -433,7 +444,7 @@ claim(
 # %%
 show_source(count_rivals, folded=True)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 1.6 The baseline that counts
 #
 # Beating a constant is no achievement. Here is a better opponent. Asked for the official language
@@ -445,7 +456,8 @@ show_source(count_rivals, folded=True)
 # On the small graph it scores the candidates of any `borders` query alike: Spain 2, Andorra 2,
 # France 1, Portugal 1, and the cities 0. For (Spain, borders, ?) the filter removes Andorra and
 # Portugal. France is beaten only by Spain, and has rank 2.
-#
+
+# %% [markdown]
 # ### Exercise 1.8: The baseline that counts
 #
 # **core** · implement · ★★☆ · 7 min · about 3 lines
@@ -482,13 +494,14 @@ claim(baseline.mrr > 20 * nothing.mrr, "Counting alone has over twenty times the
 # %% [markdown]
 # An MRR means nothing until you know what counting achieves on the same queries. That is why
 # `run.evaluate()` always prints the two together.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 1.7 What the average hides
 #
 # One number mixes easy questions with hard ones. `result.by(...)` takes it apart, here by relation
 # and by the side asked for. Each grey line runs from what counting scores to what the model scores.
 
-# %%
+# %% tags=["slide-more"]
 figures.by_relation({"frequency baseline": baseline, "complex-dura": result})
 
 # %% [markdown]
@@ -507,7 +520,7 @@ figures.by_relation({"frequency baseline": baseline, "complex-dura": result})
 # An entity's **degree** is the number of training facts that mention it. Here we group the queries
 # by the degree of their answer.
 
-# %%
+# %% tags=["slide"]
 by_degree = pd.DataFrame(
     {"complex-dura": result.by("degree")["mrr"], "frequency baseline": baseline.by("degree")["mrr"]}
 )
@@ -522,18 +535,19 @@ claim(
     "The model is far ahead on the rarest answers, and adds nothing on the best-connected ones.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The model's highest score is in the last group, where it is of least use: when the answer is a
 # hub, counting finds it as well or better. Its real work is on the rare answers, which counting
 # cannot find at all.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 1.8 Leakage
 #
 # So far we have taken the split for granted. The simplest way to make one is to shuffle the
 # triples and deal them out. But many facts come in twos. If (Spain, borders, France) is dealt to
 # the test split, its mirror (France, borders, Spain) will probably be dealt to training.
 
-# %%
+# %% tags=["slide-more"]
 figures.two_splits()
 
 # %% [markdown]
@@ -560,10 +574,11 @@ def shares_a_pair(test: Tensor, train: Tensor, num_entities: int) -> Tensor:
 
 check(shares_a_pair)
 
-# %% [markdown]
-# Now we deal the same facts the careless way, and train the same model with the same settings.
+# %% [markdown] tags=["slide"]
+# Now we deal the same facts the careless way, triple by triple, and train the same model with the
+# same settings.
 
-# %%
+# %% tags=["slide-more"]
 by_triple = kgtutor.data.split(world, by="triple")
 leaky = kgtutor.train("complex-dura", by_triple).evaluate()
 
@@ -579,15 +594,16 @@ def audit(judged: Evaluation) -> dict[str, float]:
 
 pd.DataFrame({"by pair": audit(result), "by triple": audit(leaky)}).T.round(3)
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The score leaps, and the model is no better than it was. The baseline gains nothing, since it
 # never looks at the entity asked about.
-#
+
+# %% [markdown]
 # Are the mirrors really the cause? The two splits have different test facts, so the second might
 # just be easier. A **control** settles it. Keep the leaky test split and its filter, delete from
 # training the facts that share a pair with it, and train again.
 
-# %%
+# %% tags=["slide"]
 mirrors = mirrored(by_triple.train, among=by_triple.test)
 plugged = kgtutor.train("complex-dura", by_triple.replace(train=by_triple.train[~mirrors]))
 control = evaluate(plugged.scorer(), by_triple, device=plugged.model.device)
@@ -602,7 +618,7 @@ effect = pd.DataFrame(
 )
 viz.bars(effect, "test MRR", "The same queries, with and without the leak", digits=2)
 
-# %%
+# %% tags=["slide-more"]
 loss = effect["mirrors in training"] - effect["mirrors deleted"]
 claim(leaky.mrr > result.mrr + 0.07, "Splitting by triple adds more than 0.07 to the MRR.")
 claim(
@@ -654,7 +670,7 @@ check(with_the_larger_filter)
 # Does the filter explain the whole gap? We let the two splits change roles, so that each is judged
 # under both filters.
 
-# %%
+# %% tags=["slide"]
 swapped = world.replace(valid=world.test, test=world.valid)
 as_test, as_valid = (
     evaluate(scorer, swapped, role, device=run.model.device).mrr for role in ("test", "valid")
@@ -665,7 +681,7 @@ filters = pd.DataFrame(
 )
 viz.bars(filters, "MRR", "One model, two splits, two filters")
 
-# %%
+# %% tags=["slide-more"]
 claim(
     (filters.iloc[1] - filters.iloc[0]).min() > 0.03 and abs(as_test - result.mrr) < 0.03,
     "The larger filter adds over 0.03 to both splits. Under one filter, the two splits agree.",
@@ -683,7 +699,7 @@ claim(
 # %%
 print(result.protocol.replace("; ", "\n"))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # | The line says | Ask of any paper | What would raise the score |
 # |---|---|---|
 # | the split and the data | How was it split? Were settings chosen on it? | mirrors in training; tuning on test |
@@ -692,7 +708,8 @@ print(result.protocol.replace("; ", "\n"))
 # | the number of candidates | Did every entity compete? | a sample, or only those of the right type |
 # | the filter | Raw or filtered, and with what? | a larger filter |
 # | the rule for ties | Which rule, and does it matter? | the best case |
-#
+
+# %% [markdown]
 # Two scores can be compared only if all six agree. Even then, a test split is a sample. The
 # standard error of the mean is a rough guide to how far the MRR would move with another one:
 
@@ -702,7 +719,8 @@ print(f"MRR {result.mrr:.3f} ± {result.ranks['reciprocal rank'].sem():.3f}")
 # %% [markdown]
 # Be wary of a story that rests on a difference of that size. Chapter 8 shows how to compare two
 # models properly.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - A knowledge graph is a very sparse three-way tensor, in which 0 means "unknown". So we judge a
@@ -713,7 +731,8 @@ print(f"MRR {result.mrr:.3f} ± {result.ranks['reciprocal rank'].sem():.3f}")
 # - Ties should be averaged over. Under the best case, knowing nothing is perfect.
 # - Put the frequency baseline beside every score, and break the score down.
 # - A split by triple leaks through mirrored facts. Split by pair.
-#
+
+# %% [markdown]
 # <details><summary><b>You add 100 to every score of one query, and double those of another. What happens to the MRR?</b></summary>
 #
 # Nothing. A rank depends only on the order within its own query. It follows that a high MRR does
@@ -724,8 +743,8 @@ print(f"MRR {result.mrr:.3f} ± {result.ranks['reciprocal rank'].sem():.3f}")
 # <details><summary><b>The test filter uses test triples. Is that not a leak?</b></summary>
 #
 # No. The model has given its scores before the filter is applied, and nothing flows back to it.
-# It would be a leak if those triples shaped training: by choosing the triples that it
-# treats as false, say. Chapter 6 shows how much that can be worth.
+# It would be a leak if those triples shaped training, say by deciding which triples it treats as
+# false. Chapter 6 shows how much that can be worth.
 #
 # </details>
 #

@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 2. Embeddings
 #
 # Ask the frequency baseline for the official language of Venezuela, and it says "English". It says
@@ -9,10 +9,11 @@
 # each relation a way of moving vectors about. Training arranges them so that the known facts hold.
 # Entities with similar facts end up with similar vectors, and so get similar answers to the
 # questions that training never asked.
-#
+
+# %% [markdown]
 # **In this chapter you will** write the scoring functions of the classic embedding models, train
 # one in a hand-written loop, work out which patterns each can learn, and put those arguments to
-# the test. Every later chapter uses these parts. At the end you add two later models, RotatE and
+# the test. Most later chapters use these parts. At the end you add two newer models, RotatE and
 # TuckER, and train a scoring function of your own.
 #
 # **Time:** about two and a half hours, or 90 minutes with the core exercises only. **You need:**
@@ -48,18 +49,19 @@ world = kgtutor.load("world")
 #
 # We begin with five models, and all of them answer $(h, r, ?)$ in the same two steps.
 
-# %%
+# %% tags=["slide"]
 figures.pipeline()
 
-# %% [markdown]
-# First they **move** the head's vector $\mathbf h$, using the relation's parameters $\mathbf r$, to
-# get a **query vector** $\mathbf q$. Then they **compare** $\mathbf q$ with each candidate's vector
+# %% [markdown] tags=["slide-more"]
+# First **move** the head's vector $\mathbf h$, using the relation's parameters $\mathbf r$, to get
+# a **query vector** $\mathbf q$. Then **compare** $\mathbf q$ with each candidate's vector
 # $\mathbf t$. The two steps together are the **scoring function**.
 #
 # We will work each one by hand on the same three vectors, with $d = 2$:
 #
 # $$\mathbf h = (1, 2) \qquad \mathbf r = (2, -1) \qquad \mathbf t = (3, 0)$$
-#
+
+# %% [markdown] tags=["slide"]
 # ### TransE: a relation is a step
 #
 # The simplest move is to add. In TransE (Bordes et al., 2013), `capital` is one fixed step, which
@@ -71,14 +73,15 @@ figures.pipeline()
 # $\mathbf q = (3, 1)$, which misses $\mathbf t$ by $0 + 1$, so the score is $-1$. The reversed
 # triple $(t, r, h)$ has $\mathbf q = (5, -1)$ and scores $-7$. Direction matters.
 
-# %%
+# %% tags=["slide"]
 figures.translations()
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # This sketch shows the idea on the left, and two troubles beside it. A step that leads from
 # Portugal to Spain cannot also lead back. And a step from Switzerland ends in one spot, which all
 # of its languages must share. Keep both in mind for section 2.5.
-#
+
+# %% [markdown]
 # ### Exercise 2.1: TransE against every candidate
 #
 # **core** · implement · ★☆☆ · 5 min · about 1 line
@@ -98,7 +101,7 @@ check(transe_scores)
 # %%
 hint("transe_scores")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ### DistMult and CP: a relation is a set of weights
 #
 # Think of each coordinate as a feature, such as "is in South America". A relation says how much it
@@ -115,7 +118,8 @@ hint("transe_scores")
 # **CP**, the canonical polyadic decomposition of a tensor, has the same formula but gives each
 # entity *two* vectors: one for when it is a head, and one for when it is a tail. That breaks the
 # symmetry. The price is that nothing ties an entity's two vectors together.
-#
+
+# %% [markdown]
 # ### Exercise 2.2: DistMult in one product
 #
 # vectorise · ★☆☆ · 4 min · about 1 line
@@ -135,7 +139,7 @@ def distmult_scores(h: Tensor, r: Tensor, table: Tensor) -> Tensor:
 
 check(distmult_scores)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ### ComplEx: a relation can turn
 #
 # Can we have direction with one vector for each entity? ComplEx (Trouillon et al., 2016) does it by
@@ -154,7 +158,8 @@ check(distmult_scores)
 # the plane. Read each of our example vectors as one complex number. Then
 # $\mathbf q = (1 + 2i)(2 - i) = 4 + 3i$, and the score is $4 \cdot 3 + 3 \cdot 0 = 12$. The
 # reversed triple has $\mathbf q = 6 - 3i$, and scores $6 \cdot 1 - 3 \cdot 2 = 0$.
-#
+
+# %% [markdown]
 # ### Exercise 2.3: Complex multiplication, in real numbers
 #
 # **core** · implement · ★★☆ · 6 min · about 3 lines
@@ -172,7 +177,7 @@ def complex_product(a: Tensor, b: Tensor) -> Tensor:
 
 check(complex_product)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ### RESCAL: a relation is a matrix
 #
 # Stretching and turning are both linear maps. RESCAL (Nickel et al., 2011) allows any linear map,
@@ -187,7 +192,7 @@ check(complex_product)
 # called **bilinear** models. More freedom in the matrix means more numbers to learn from each
 # relation's facts.
 
-# %%
+# %% tags=["slide"]
 figures.matrix_shapes()
 
 # %% [markdown]
@@ -208,13 +213,13 @@ def complex_as_matrix(r: Tensor) -> Tensor:
 
 check(complex_as_matrix)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ### The geometry, side by side
 #
 # Here is our example under each scoring function. Every point of the plane is a possible tail,
 # shaded by its score. RESCAL's matrix is $\begin{pmatrix}r_1 & r_2\\ c & r_1\end{pmatrix}$.
 
-# %%
+# %% tags=["slide-more"]
 viz.explore(
     figures.geometry,
     h1=viz.slider("h₁", -2, 2, 1, 0.25),
@@ -258,9 +263,10 @@ for name, (f, relation) in by_hand.items():
 #
 # Training should raise the scores of the known facts. But if that were all, the model could raise
 # every score. It needs something to push down, and the graph holds no false triples.
-#
-# So we make some up. Take a fact and replace one end with a random entity, as in (Portugal,
-# capital, Swahili). The result is a **negative**. It might be true, but it seldom is.
+
+# %% [markdown] tags=["slide"]
+# So we make up some false triples. Take a fact and replace one end with a random entity, as in
+# (Portugal, capital, Swahili). The result is a **negative**. It might be true, but it seldom is.
 #
 # Write $s$ for the fact's score, and $n_1, \dots, n_K$ for those of its $K$ negatives. A **loss**
 # says how unhappy we are with them. There are three common ones, each averaged over the batch.
@@ -270,7 +276,8 @@ for name, (f, relation) in by_hand.items():
 # | **margin** | the fact beat each negative by at least $\gamma$ | $\frac1K\sum_j \max(0,\ \gamma - s + n_j)$ |
 # | **logistic** | the fact score above 0, and each negative below | $\log(1 + e^{-s}) + \frac1K\sum_j \log(1 + e^{n_j})$ |
 # | **softmax** | the fact be picked from the line-up | $-\log\dfrac{e^s}{e^s + \sum_j e^{n_j}}$ |
-#
+
+# %% [markdown]
 # Take $s = 2$, negatives $(-2, 1.5, 3)$ and $\gamma = 1$. The first negative is far enough below,
 # and costs nothing. The second is below, but too close, and costs 0.5. The third is above the fact,
 # and costs 2. So the margin loss is $2.5 / 3 \approx 0.83$.
@@ -278,14 +285,15 @@ for name, (f, relation) in by_hand.items():
 # What a loss *does* is in its gradient. We give each loss a row of negatives, from easy (a low
 # score) to hard (a high one), and see how it shares out the push downwards.
 
-# %%
+# %% tags=["slide"]
 figures.pushes(positive=2.0)
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The margin loss pushes equally on every negative that is too close, and ignores the rest. The
 # logistic loss pushes on any negative that is not well below zero, wherever the fact is. Softmax
 # spends most of its effort on the few highest negatives, which are the ones that spoil a rank.
-#
+
+# %% [markdown]
 # The logistic loss is the only one to care where zero is. TransE's scores are never positive, so
 # the library adds a constant to them when it uses that loss. The setting `margin` holds it.
 #
@@ -352,7 +360,7 @@ check(sampled_softmax_loss)
 # so there are $2R$ relation vectors; section 2.6 comes back to this. And we scale entity vectors to
 # length 1, or the model could meet any margin just by making everything larger.
 
-# %%
+# %% tags=["slide", "slide-code"]
 torch.manual_seed(0)
 N, R, d = world.num_entities, world.num_relations, 64
 entities = torch.nn.Parameter(torch.randn(N, d) / d**0.5)
@@ -387,17 +395,19 @@ claim(by_loop.mrr > 2 * counting.mrr, "The hand-written loop has over twice the 
 # What did it learn? We cannot draw 64 dimensions, but we can draw the two directions along which
 # the countries' vectors vary most.
 
-# %%
+# %% tags=["slide"]
 figures.country_map(learned, world)
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The vectors began as noise, and no line of the loop says "put similar countries together". But
 # countries that share a continent, a language or a currency must all reach it by the same step, so
 # they are drawn together. (Some continents overlap in this flat view, which leaves out 62
 # directions.) TransE's trouble with one spot is also how it generalises.
-#
+
+# %% [markdown]
 # `kgtutor.train` is this loop, with validation, early stopping and saving added.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 2.4 Choosing negatives
 #
 # Our loop drew eight negatives for each query, from all entities alike. There are other ways.
@@ -408,7 +418,8 @@ figures.country_map(learned, world)
 # | **filtered** | any entity that is not an answer *in training* | `sampler="filtered"` |
 # | **shared** | one draw serves the whole batch, so scoring is one matrix product | `loss="softmax", negatives=64` |
 # | **all** | no draw: every entity is in the softmax | `loss="softmax"` |
-#
+
+# %% [markdown]
 # The words "in training" matter. A sampler that also avoided the test answers would never push
 # them down, and they would rise above the other candidates for that reason alone. Chapter 6 tells
 # of a published result that came about in this way.
@@ -476,7 +487,8 @@ claim(
 # But a larger draw brings no steady gain here, and none matches the full softmax. Even 64 of
 # nearly 2,000 entities will miss most of a query's close rivals. The library uses all entities
 # while it can afford to, and shares a large draw otherwise.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 2.5 What can each model learn?
 #
 # Relations follow patterns, and a model that captures a pattern gets new facts for free.
@@ -488,7 +500,8 @@ claim(
 # | **inversion** | $(a, r, b)$ just when $(b, r', a)$ | `official language`, and "is official in" |
 # | **composition** | if $(a, r_1, b)$ and $(b, r_2, c)$ then $(a, r_3, c)$ | `city in`, then `spans zone`, gives `time zone` in a country with one zone |
 # | **one-to-many** | one query has several answers | the cities of a country |
-#
+
+# %% [markdown]
 # ### The argument
 #
 # For each model we ask: is there a choice of *relation* parameters that builds the rule in, for
@@ -502,13 +515,13 @@ claim(
 # In a bilinear model with one table, swapping head and tail transposes the matrix. So a relation
 # is symmetric if its matrix $\mathbf R$ has $\mathbf R^\top = \mathbf R$. If
 # $\mathbf R^\top = -\mathbf R$, reversing a triple negates its score, which gives antisymmetry.
-# DistMult's diagonal matrix is always of the first kind.
-# ComplEx can be either, or a mixture.
+# DistMult's diagonal matrix is always of the first kind. ComplEx can be either, or a mixture.
 #
 # Matrices can be multiplied, but that does not guarantee composition. A high score for $(a, r_1, b)$
 # says only that $\mathbf a \mathbf R_1$ points roughly along $\mathbf b$, and not that it *is*
 # $\mathbf b$.
-#
+
+# %% [markdown] tags=["slide"]
 # | | TransE | DistMult | CP | ComplEx | RESCAL |
 # |---|---|---|---|---|---|
 # | symmetry | only if $\mathbf r = \mathbf 0$ | always | not built in | $\mathbf r$ real | $\mathbf R^\top = \mathbf R$ |
@@ -519,7 +532,8 @@ claim(
 #
 # "Not built in" is weaker than "never". CP can fit every border that it is shown. But the two
 # directions of a border use different entity vectors, so fitting one does not imply the other.
-#
+
+# %% [markdown]
 # ### Exercise 2.9: TransE's favourite neighbour
 #
 # **core** · predict, then run · ★☆☆ · 3 min · about 1 line
@@ -600,7 +614,7 @@ for name in ["TransE", "DistMult", "CP", "ComplEx", "RESCAL"]:
 # often a `city in` fact from training outscores its reverse. For one-to-many, we ask how well the
 # model ranks a country's cities, among the facts that it trained on. In every row, 1 is perfect.
 
-# %%
+# %% tags=["slide"]
 city_in = probe.ids(visible.query("relation == 'city in'"))
 
 
@@ -631,10 +645,11 @@ claim(inversion["DistMult"] > inversion["TransE"] + 0.05, "DistMult beats TransE
 claim(composition["ComplEx"] > composition["TransE"] - 0.12, "ComplEx keeps up at composition.")
 claim(0.7 < report.loc["one-to-many", "TransE"] < 0.97, "One-to-many costs TransE only a little.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The clearest predictions hold. TransE and CP fail at symmetry, DistMult is blind to direction, and
 # ComplEx does well in every row. The surprises teach as much.
-#
+
+# %% [markdown]
 # **Able to is not bound to.** RESCAL can express symmetry as exactly as ComplEx can, yet learns it
 # less well. It has thousands of matrix entries to bring into agreement, and can fit the training
 # facts without doing so. Likewise TransE can express inversion, and is beaten at it by DistMult.
@@ -655,7 +670,7 @@ neighbours = probed["TransE"].predict(head="Spain", relation="borders", top=4)
 claim(neighbours.entity[0] == "Spain", "TransE's first choice for a neighbour of Spain is Spain.")
 neighbours
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 2.6 Reciprocal relations
 #
 # There are two ways to answer a head query $(?, r, t)$. The probe's models used the parameters of
@@ -663,7 +678,7 @@ neighbours
 # gave $r^{-1}$ parameters of its own, trained on $(t, r^{-1}, h)$ as well as $(h, r, t)$, and only
 # ever predicted tails. It looks like bookkeeping, but it changes the model.
 
-# %%
+# %% tags=["slide-more"]
 reciprocal = {
     name: kgtutor.train(name, probe, loss="softmax", reciprocal=True) for name in ("CP", "DistMult")
 }
@@ -724,7 +739,7 @@ reciprocal["DistMult"].score([("Lisbon", "city in", "Portugal"), ("Portugal", "c
 # entities, and the other two losses sample their negatives. Every model has reciprocals, and had
 # its learning rate chosen from three on validation.
 
-# %%
+# %% tags=["slide"]
 record = load_record("embeddings-world-losses")
 three_losses = ["margin", "logistic", "softmax"]
 grid, spread = (
@@ -735,7 +750,7 @@ print(record.provenance)
 title = "Scoring function and loss (recorded; ± one standard deviation)"
 viz.bars(grid, "test MRR", title, errors=spread, baseline=counting.mrr)
 
-# %%
+# %% tags=["slide-more"]
 claim(
     grid["logistic"].idxmax() == "TransE" and grid["softmax"].idxmin() == "TransE",
     "TransE is the best of the three under the logistic loss, and the worst under softmax.",
@@ -761,7 +776,7 @@ claim(
 #
 # In section 2.4 we asked ComplEx to rank its own training facts as it went.
 
-# %%
+# %% tags=["slide"]
 history = complex_run.history.set_index("epoch")
 curves = {"training facts": history["train_mrr"], "validation facts": history["valid_mrr"]}
 viz.lines(curves, "epoch", "MRR", "ComplEx learns its training facts by heart")
@@ -774,26 +789,28 @@ claim(
     "ComplEx is almost perfect on its training facts, and under half as good on validation.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Within a few epochs the model ranks nearly every training fact first, and validation stalls far
 # below. This is **overfitting**. We hoped that sharing numbers between cells would force the model
 # to generalise. But it has dozens of numbers for every fact, and many ways to fit them all. Nothing
 # in the loss prefers the ways that carry over to new facts.
-#
+
+# %% [markdown]
 # Recall the bands in the geometry figure: two answers to the same query can lie far apart at no
 # cost. Chapter 7 starts from that picture, and its cure turns this very model into the far better
 # one that you used in chapter 1. First, here are two later models that you will find in many a
 # paper's table of results. Each is a small change to one that you know.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 2.9 RotatE: a relation is a turn
 #
 # TransE's steps compose, but no step can lead both there and back. A *turn* can: half a turn, made
 # twice, brings you home. And two turns make a turn, so composition survives.
 
-# %%
+# %% tags=["slide-more"]
 figures.rotations()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # That is RotatE (Sun et al., 2019). An entity is $d$ complex numbers, as in ComplEx. A relation is
 # $d$ angles $\theta_k$, and turns each coordinate without stretching it. The comparison is a
 # distance, as in TransE:
@@ -805,7 +822,8 @@ figures.rotations()
 # $-\lvert -5 + i \rvert = -\sqrt{26}$. After half a turn the triple scores
 # $-\lvert -\mathbf h - \mathbf t \rvert$, and so does its reverse. A relation is symmetric if each
 # of its angles is $0$ or $\pi$. To invert any relation, negate its angles.
-#
+
+# %% [markdown]
 # ### Exercise 2.11: Turn without stretching
 #
 # implement · ★☆☆ · 4 min · about 1 line
@@ -834,9 +852,9 @@ show_source(RotatE, folded=True)
 # w_j = \frac{e^{\tau n_j}}{\sum_k e^{\tau n_k}}$$
 #
 # The authors call $\tau$ the temperature, though it multiplies the scores where most temperatures
-# divide. At 0 the shares are equal. With $\tau = 1$, the
-# negatives $(-2, 1.5, 3)$ of section 2.2 weigh about $0.01$, $0.18$ and $0.81$. As with the
-# logistic loss, a constant `margin` is first added to scores that are minus a distance.
+# divide. At 0 the shares are equal. With $\tau = 1$, the negatives $(-2, 1.5, 3)$ of section 2.2
+# weigh about $0.01$, $0.18$ and $0.81$. As with the logistic loss, a constant `margin` is first
+# added to scores that are minus a distance.
 #
 # ### Exercise 2.12: Let the hard negatives count
 #
@@ -877,7 +895,8 @@ claim(
 # default is the margin loss. Give TransE the logistic loss, with the reciprocals of section 2.7,
 # and the lead is gone. This split hides both directions of a border together, so RotatE's gift for
 # symmetry has little to work on. When a new model comes with a new loss, ask which of them won.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 2.10 TuckER: relations share their matrices
 #
 # RESCAL learns each relation's matrix from that relation's facts alone, and a rare relation has too
@@ -894,7 +913,8 @@ claim(
 # Then $\mathbf q = (4, 3)$, and the score is 12. You have seen those numbers: with this core,
 # TuckER *is* ComplEx. If $\mathbf W_k$ has a 1 at $(k, k)$ and zeros elsewhere, it is DistMult.
 # Those models fix the core by hand, and TuckER learns it.
-#
+
+# %% [markdown]
 # ### Exercise 2.13: Matrices from a shared core
 #
 # implement · ★☆☆ · 5 min · about 1 line
@@ -960,7 +980,8 @@ claim(flipped["dura"] > flipped["none"] + 0.03, "DURA improves our own scoring f
 # The name `"complex"` supplied the loss and the other settings, and we replaced one part. To learn
 # why the penalty works, you can go to chapter 7 now. Or go on to chapter 3, where an entity's
 # vector is computed from its neighbours.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - An embedding model moves the head's vector by the relation, and compares the result with every
@@ -974,7 +995,8 @@ claim(flipped["dura"] > flipped["none"] + 0.03, "DURA improves our own scoring f
 # - Left to itself, a bilinear model learns its training facts by heart.
 # - RotatE replaces TransE's step with a turn, and weighs hard negatives more. TuckER mixes each
 #   relation's matrix from a shared core.
-#
+
+# %% [markdown]
 # <details><summary><b>Where does the ComplEx formula break the symmetry between head and tail?</b></summary>
 #
 # In the conjugate. Without it, $h_k r_k t_k$ would be the same in either order, complex or not.
@@ -1026,11 +1048,11 @@ claim(flipped["dura"] > flipped["none"] + 0.03, "DURA improves our own scoring f
 #   prediction*. ICML. ComplEx.
 # - Lacroix, Usunier and Obozinski (2018). *Canonical tensor decomposition for knowledge base
 #   completion*. ICML. CP with reciprocal relations.
-# - Sun et al. (2019). *RotatE: knowledge graph embedding by relational rotation in complex space*.
-#   [arXiv:1902.10197](https://arxiv.org/abs/1902.10197). Code:
+# - Sun, Deng, Nie and Tang (2019). *RotatE: knowledge graph embedding by relational rotation in
+#   complex space*. ICLR. [arXiv:1902.10197](https://arxiv.org/abs/1902.10197). Code:
 #   [DeepGraphLearning/KnowledgeGraphEmbedding](https://github.com/DeepGraphLearning/KnowledgeGraphEmbedding).
-# - Balažević et al. (2019). *TuckER: tensor factorization for knowledge graph completion*.
-#   [arXiv:1901.09590](https://arxiv.org/abs/1901.09590). Code:
+# - Balažević, Allen and Hospedales (2019). *TuckER: tensor factorization for knowledge graph
+#   completion*. EMNLP. [arXiv:1901.09590](https://arxiv.org/abs/1901.09590). Code:
 #   [ibalazevic/TuckER](https://github.com/ibalazevic/TuckER).
 # - Ruffinelli, Broscheit and Gemulla (2020). *You CAN teach an old dog new tricks! On training
 #   knowledge graph embeddings*. ICLR.

@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 3. Message passing
 #
 # The training graph holds one fact about Nice: it keeps Central European Time. The models of
@@ -9,7 +9,8 @@
 # entity's vector from the vectors around it? That is **message passing**, the idea behind graph
 # neural networks, and behind the next three chapters. All three rest on one operation, a weighted
 # sum over neighbours. They differ mainly in where the weights come from.
-#
+
+# %% [markdown]
 # **In this chapter you will**
 #
 # - write that sum as a loop, with gather and scatter, in DGL and in a fast, fused form;
@@ -54,7 +55,8 @@ claim(world.degrees.median() <= 2, "At least half the entities are in two traini
 #
 # Take five entities, which we now call **nodes**, joined by four facts. Give each a vector, its
 # **features**. To keep the arithmetic easy, each vector here is a single number.
-#
+
+# %% [markdown] tags=["slide"]
 # In one **round**, every node sends its number to its neighbours, and then replaces its own with
 # the sum of what it received. Portugal gets 1 from Lisbon, 2 from Porto and 8 from Spain, and
 # becomes 11. All nodes move at once, so Spain receives Portugal's *old* number.
@@ -62,7 +64,7 @@ claim(world.degrees.median() <= 2, "At least half the entities are in two traini
 # An **edge** $j \to i$ carries a message from a **sender** $j$ to a **receiver** $i$. We store a
 # graph as two lists of node ids, with one entry for each of its $E$ edges.
 
-# %%
+# %% tags=["slide-more"]
 names = ["Lisbon", "Porto", "Portugal", "Spain", "Madrid"]
 values = torch.tensor([[1.0], [2.0], [4.0], [8.0], [16.0]])
 sender = torch.tensor([0, 1, 2, 4, 2, 2, 3, 3])
@@ -94,7 +96,7 @@ def both_ways(triples: Tensor) -> tuple[Tensor, Tensor]:
 
 check(both_ways)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 3.2 Gather, scale, scatter
 #
 # A real **layer** adds three things to our round. Write $\mathbf h_j$ for the features of node $j$
@@ -109,13 +111,14 @@ check(both_ways)
 #
 # Why a sum? Neighbours come in no order and in any number. A sum takes any number of terms, and
 # does not care about their order.
-#
+
+# %% [markdown] tags=["slide"]
 # A Python loop over the edges is far too slow to train with. But no edge's message depends on
 # another's, so we can make them all at once. **Gather** a copy of the sender's row for each edge.
 # **Scale** each copy by its weight. **Scatter** the copies into their receivers' rows, adding as
 # they land. Here is the round above in that form, with every weight 1.
 
-# %%
+# %% tags=["slide-more"]
 figures.gather_scatter(names, values, sender, receiver)
 
 # %% [markdown]
@@ -189,7 +192,7 @@ def neighbour_mean(features: Tensor, sender: Tensor, receiver: Tensor) -> Tensor
 
 check(neighbour_mean)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Let the **degree** $n_i$ be the number of edges into $i$: one for each of its facts, as in chapter
 # 1, and now one more for its self-loop. A mean sets $\alpha_{ij} = 1 / n_i$, and so treats every
 # sender alike. But a hub says the same thing to everyone. That a country is in the United Nations
@@ -201,7 +204,8 @@ check(neighbour_mean)
 #
 # Lisbon has degree 2 and Portugal degree 4. So Lisbon hears itself with weight
 # $1/\sqrt{2 \cdot 2} = 0.5$, and Portugal with the smaller weight $1/\sqrt{2 \cdot 4} \approx 0.35$.
-#
+
+# %% [markdown]
 # ### Exercise 3.4: The weights of a GCN
 #
 # **core** · implement · ★☆☆ · 5 min · about 2 lines
@@ -226,7 +230,7 @@ check(gcn_weights)
 # %%
 show_source(edges_of, fixed_weights, folded=True)
 
-# %%
+# %% tags=["slide"]
 edges = edges_of(world.train, world.num_entities)
 noise = F.normalize(torch.randn(world.num_entities, 64))
 outputs = {rule: neighbour_sum(noise, alpha, edges) for rule, alpha in fixed_weights(edges).items()}
@@ -243,10 +247,11 @@ claim(
     "A sum makes the hubs' vectors far longer than the rest, a mean far shorter, and GCN neither.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Unrelated vectors partly cancel, so a sum of $n$ of them has a length of about $\sqrt n$, and
 # their mean about $1/\sqrt n$. GCN's square root sits between the two.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 3.4 GAT: weights from the features
 #
 # GCN's weights are fixed before training starts. The **graph attention network** (GAT) of
@@ -259,7 +264,8 @@ claim(
 #    LeakyReLU keeps a positive number as it is, and multiplies a negative one by 0.2.
 # 3. Turn each receiver's logits into weights that add up to 1:
 #    $$\alpha_{ij} = \frac{\exp e_{ij}}{\sum_{k \in \mathcal N_i} \exp e_{ik}}.$$
-#
+
+# %% [markdown] tags=["slide"]
 # Step 3 is not an ordinary softmax, because each node has its own number of edges. The edges that
 # share a receiver are called a **segment**, and we need a softmax within each. Say there are three
 # edges, the first two into node 0 and the third into node 1:
@@ -272,7 +278,8 @@ claim(
 #
 # Edge 2 is alone in its segment, so it gets weight 1 whatever its logit. Attention can only
 # compare.
-#
+
+# %% [markdown]
 # ### Exercise 3.5: A softmax for each node
 #
 # **core** · implement · ★★☆ · 12 min · about 5 lines
@@ -313,12 +320,12 @@ def attention_logits(z: Tensor, a: Tensor, sender: Tensor, receiver: Tensor) -> 
 
 check(attention_logits)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Here are the two layers' weights on our five nodes. Each $\mathbf z$ is the node's one number, so
 # $\mathbf a$ has two entries, and you can set them. Put both at 0, and GAT is a plain mean. Then
 # try to make Portugal prefer itself to Spain while Spain prefers itself to Portugal.
 
-# %%
+# %% tags=["slide-more"]
 facts = torch.tensor([[0, 0, 2], [1, 0, 2], [2, 1, 3], [4, 0, 3]])  # the four facts of section 3.1
 five = edges_of(facts, 5)
 viz.explore(
@@ -332,18 +339,20 @@ viz.explore(
 # their order. So every receiver ranks the senders in the same way, and can change only how sharp
 # its preference is. A full GAT runs several such **attention heads** side by side and joins their
 # outputs. Each has its own $\mathbf W$ and $\mathbf a$, and so its own ranking.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 3.5 The same layer in DGL
 #
 # The [Deep Graph Library](https://www.dgl.ai) (DGL) lets you write a layer much as a paper states
 # it. You attach tensors to the nodes (`ndata`) and to the edges (`edata`). Then you name a
 # **message** function, which runs on each edge, and a **reduce** function, which runs on each
 # receiver. In DGL's names, `u` is the sender, `v` the receiver and `e` the edge.
-#
+
+# %% [markdown]
 # DGL is optional. Without it you can still read this code, and everything else runs.
 
 
-# %%
+# %% tags=["slide-more", "slide-code"]
 def sum_in_dgl(g, features: Tensor, weights: Tensor) -> Tensor:
     fn = import_dgl().function
     with g.local_scope():  # leave nothing behind on the graph
@@ -393,11 +402,11 @@ else:
     back = from_dgl(converted, like=world)
     claim(torch.equal(back.train, world.train), "The round trip keeps every training triple.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 3.6 The fused form
 #
-# Look again at the middle column of the gather and scatter figure. It holds a vector for every
-# *edge*. The benchmark FB15k-237 has 272,115 training facts, so twice as many edges. At 200
+# Gathering makes a vector for every *edge*: they are the middle column of the figure in section
+# 3.2. The benchmark FB15k-237 has 272,115 training facts, so twice as many edges. At 200
 # numbers a vector and 4 bytes a number, that column takes 435 MB. We write it to memory only to
 # add it up and throw it away. Three pieces of algebra keep all vectors on the nodes.
 #
@@ -409,7 +418,7 @@ else:
 # One pass can then read a sender's row, scale it, and add it to a running total. The three steps
 # are **fused**, and no message is stored. All we need is where each node's list starts:
 
-# %%
+# %% tags=["slide-more"]
 lists = Edges(sender, receiver, 5)
 print("receiver", lists.receiver.tolist())
 print("sender  ", lists.sender.tolist())
@@ -451,7 +460,7 @@ show_source(graph_ops.bag_sum)
 #
 # Now for the race, forward and backward, on a random graph large enough to time.
 
-# %%
+# %% tags=["slide"]
 size, count = 10_000, 200_000
 big = Edges(torch.randint(size, (count,)), torch.randint(size, (count,)), size)
 h, alpha = torch.randn(size, 64, requires_grad=True), torch.rand(count, requires_grad=True)
@@ -480,7 +489,7 @@ times = {
 }
 viz.bars(times, "milliseconds, forward and backward", f"A sum over {count:,} edges", digits=0)
 
-# %%
+# %% tags=["slide-more"]
 expected = both_passes(forms["fused"])
 pairs = [pair for form in forms.values() for pair in zip(both_passes(form), expected, strict=True)]
 claim(
@@ -494,13 +503,15 @@ claim(times["fused"] < times["gather and scatter"], "The fused form beats gather
 # The library uses the PyTorch form because it needs no further package. The next three chapters
 # all take this route: the formula, then DGL as its literal translation, then the algebra that
 # makes it fast, and a check that the two agree.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 3.7 How far a message travels
 #
 # After one layer, Lisbon has heard from Portugal. After two it has heard from Spain, because
 # Portugal's vector by then holds some of Spain's. The nodes that can affect a node's output are its
 # **receptive field**. With $L$ layers, that is every node within $L$ edges of it.
-#
+
+# %% [markdown]
 # ### Exercise 3.9: Who can be heard
 #
 # **core** · implement · ★★☆ · 8 min · about 4 lines
@@ -523,7 +534,7 @@ check(receptive_field)
 # How many layers would it take for one small city to hear from most of `world`? Guess, and then
 # move the slider. Each ring is one more layer, and the named nodes are those that bring in most.
 
-# %%
+# %% tags=["slide-more"]
 viz.explore(
     lambda entity, layers: figures.receptive_field(world, entity, layers),
     entity=viz.choice("entity", ["Lisbon", "Nice", "Uruguay", "Basque", "English"]),
@@ -568,7 +579,7 @@ for _ in range(ROUNDS):
     state = neighbour_sum(state, fixed_weights(five)["mean"], five)
 pd.DataFrame(state.T.numpy(), columns=names, index=[f"after round {ROUNDS}"]).round(2)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Averaging makes neighbours alike, which is what we wanted. Repeated averaging makes *everything*
 # alike. This is **over-smoothing**.
 #
@@ -577,7 +588,7 @@ pd.DataFrame(state.T.numpy(), columns=names, index=[f"after round {ROUNDS}"]).ro
 # on the two directions in which they differ most. The colours played no part in the averaging.
 
 
-# %%
+# %% tags=["slide-more"]
 def smooth(start: Tensor, keep: float = 0.0) -> dict[int, Tensor]:
     """Snapshots of repeated averaging. Each round mixes back a share `keep` of the start."""
     states, mean = [start], fixed_weights(edges)["mean"]
@@ -595,12 +606,12 @@ figures.collapse(snapshots, cities, shown=[0, 4, 16, 64])
 # right-hand panel below tries a remedy, which is to mix a little of each node's starting vector
 # back in at every round.
 
-# %%
+# %% tags=["slide"]
 plain = figures.likeness(snapshots, cities)
 anchored = figures.likeness(smooth(noise, keep=0.1), cities)
 figures.smoothing_curves({"Plain averaging": plain, "Keeping 10% of the start": anchored})
 
-# %%
+# %% tags=["slide-more"]
 gap, kept_gap = (t["same country"] - t["different continents"] for t in (plain, anchored))
 claim(gap[4] > 0.6, "After four rounds, cities of one country are alike and distant ones are not.")
 claim(gap[64] < 0.05, "After 64 rounds, the difference has all but gone.")
@@ -611,7 +622,8 @@ claim(kept_gap[64] > 0.3, "With a share of the start mixed back in, the differen
 # a model must tell Lisbon from Porto, and the top curve shows such pairs merging within four. So
 # the encoders of this book have only one or two layers. Those of chapters 5 and 6 also give a
 # node's own vector a path of its own to the output.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 3.9 Encoder and decoder
 #
 # Message passing makes vectors. To complete a graph we need scores. So a model has two halves. The
@@ -620,7 +632,7 @@ claim(kept_gap[64] > 0.3, "With a share of the start mixed back in, the differen
 # loss. Seen this way, chapter 2's models have an encoder with no layers. In the figure, $\odot$
 # multiplies two vectors coordinate by coordinate.
 
-# %%
+# %% tags=["slide-more"]
 figures.encoder_decoder()
 
 # %% [markdown]
@@ -648,18 +660,23 @@ class Layer(nn.Module):
         return neighbour_sum(z, weights, edges).tanh()
 
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
+# ### The trap of the target edges
+#
 # Before we train it, there is a trap to see. Suppose the training query is (Lisbon, city in, ?).
 # The answer, Portugal, is one of Lisbon's neighbours, so the encoder mixes Portugal's vector into
 # Lisbon's. The model can do well by learning "answer with a neighbour". But a *test* fact is never
 # an edge of the graph, so that skill is of little use when it counts.
 #
 # The cure is to **hide the targets**: for each step, take the batch's own facts out of the graph.
+
+# %% [markdown]
 # The model below can train either way. Its decoder is DistMult with reciprocals, and its loss is
 # the softmax over all entities. Against overfitting, dropout zeroes some of the query's coordinates
 # at random, and **label smoothing** (unrelated to over-smoothing) spreads a tenth of the answer's
 # probability over all candidates.
-#
+
+# %% [markdown]
 # To use `kgtutor.train`, a `Model` supplies `stages`, which say how to train it, and a `scorer` for
 # chapter 1's evaluator. The ideas are in `encode` and `loss`. A batch lists its queries in `entity`
 # and `relation`, and `answer[p]` is a true answer to query number `row[p]`.
@@ -723,7 +740,7 @@ class EncoderDecoder(Model):
 # We train five versions, each until its validation MRR stops rising or for 100 epochs. This takes
 # about a minute. To train on your own code from exercise 3.2, set `aggregate` to `weighted_sum`.
 
-# %%
+# %% tags=["slide"]
 variants = {
     "no encoder": {"layers": 0},
     "GCN": {},
@@ -738,7 +755,7 @@ runs = {
 mrr = pd.Series({name: run.evaluate().mrr for name, run in runs.items()})
 figures.encoder_results(runs, mrr, baseline=kgtutor.train("frequency", world).evaluate().mrr)
 
-# %%
+# %% tags=["slide-more"]
 claim(mrr["GCN"] < mrr["no encoder"] - 0.03, "Trained naively, GCN is worse than no encoder.")
 claim(
     [mrr[f"{layer}, targets hidden"] > mrr[layer] + 0.01 for layer in ("GCN", "GAT")],
@@ -757,16 +774,17 @@ claim(
 # plain table catches up, because a table trained on the graph's facts absorbs the graph too. Always
 # run the model without its encoder as a control, and give it time. These are single runs, so read
 # nothing into a gap of 0.01 or 0.02.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 3.10 R-GCN: a matrix for each relation
 #
 # Our layers have a plain handicap. They cannot tell `borders` from `currency`, since we threw the
 # relations away. Two well-known encoders put them back, by changing *what a neighbour says*.
 
-# %%
+# %% tags=["slide-more"]
 figures.three_messages()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The **relational GCN** (R-GCN) of Schlichtkrull et al. (2018) gives each relation its own matrix
 # $\mathbf W_r$. An edge that runs against its fact has the relation $r^{-1}$, with another matrix.
 # In place of a self-loop, the node's own vector goes through $\mathbf W_0$, so the degree $n_i$ now
@@ -779,7 +797,8 @@ figures.three_messages()
 # On our five nodes each matrix is one number. Let $\mathbf W_0$ be 1, let `city in` have 2, and let
 # the edge from Spain have 3. Before $\sigma$, Portugal gets
 # $4 + (1 \cdot 2 + 2 \cdot 2 + 8 \cdot 3) / 3 = 14$.
-#
+
+# %% [markdown]
 # ### Exercise 3.11: A matrix for each relation
 #
 # implement · ★★☆ · 7 min · about 3 lines
@@ -800,16 +819,15 @@ check(relational_mean)
 
 # %% [markdown]
 # With the reciprocals, a graph of $R$ relations needs $2R$ matrices a layer, and a rare relation
-# has too few edges to fill one. The remedy is
-# TuckER's, from section 2.10: mix them all from a few shared **bases**, as
-# $\mathbf W_r = \sum_b a_{rb} \mathbf V_b$. This also brings back the fused sum of section 3.6.
-# For each basis, sum the neighbours' vectors with the weight $a_{rb} / n_i$ on each edge, and
-# multiply each node's sum by $\mathbf V_b$. Then add up the results.
+# has too few edges to fill one. The remedy is TuckER's, from section 2.10: mix them all from a few
+# shared **bases**, as $\mathbf W_r = \sum_b a_{rb} \mathbf V_b$. This also brings back the fused
+# sum of section 3.6. For each basis, sum the neighbours' vectors with the weight $a_{rb} / n_i$ on
+# each edge, and multiply each node's sum by $\mathbf V_b$. Then add up the results.
 
 # %%
 show_source(rgcn.RGCNLayer, folded=True)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 3.11 CompGCN: mix the relation in
 #
 # The decoder already has a vector $\mathbf r$ for each relation. **CompGCN** (Vashishth et al.,
@@ -829,7 +847,8 @@ show_source(rgcn.RGCNLayer, folded=True)
 # | `"difference"` | $h_k - r_k$ | $(0, 2, -7)$ |
 # | `"product"`, our default | $h_k\, r_k$ | $(1, 0, 30)$ |
 # | `"correlation"`, the authors' default | $\sum_i h_i\, r_{i+k}$ | $(31, 23, 12)$ |
-#
+
+# %% [markdown]
 # The last is the **circular correlation**. Count from 0, and let $i + k$ wrap round at $d$. For
 # $k = 1$ the relation is shifted to $(0, 10, 1)$, which gives $0 + 20 + 3$. Every coordinate of
 # $\mathbf h$ meets every coordinate of $\mathbf r$, at no cost in parameters.
@@ -861,18 +880,17 @@ show_source(compgcn.CompGCNLayer, compgcn.CompGCN, folded=True)
 
 # %% [markdown]
 # Do the relations help? Here are both encoders with a DistMult decoder, and a control with no
-# encoder. Unlike the table of section 3.9, this control has no dropout.
-# All three have the same loss, width and number of epochs. The encoders leave the targets in the
-# graph.
+# encoder. Unlike the table of section 3.9, this control has no dropout. All three have the same
+# loss, width and number of epochs. The encoders leave the targets in the graph.
 
-# %%
+# %% tags=["slide"]
 record = load_record("encoders-world")
 print(record.provenance)
 summary = record.summary().xs("distmult", level="scoring").loc[["no encoder", "R-GCN", "CompGCN"]]
 title = "With a DistMult decoder (recorded; ± one standard deviation)"
 viz.bars(summary["mrr"], "test MRR", title, errors=summary["std"])
 
-# %%
+# %% tags=["slide-more"]
 gain = summary["mrr"] - summary["mrr"]["no encoder"]
 claim(-0.01 < gain["R-GCN"] < 0.04, "R-GCN keeps up with the plain table, and is not far ahead.")
 claim(gain["CompGCN"] > 0.04, "CompGCN is clearly ahead of the table.")
@@ -882,6 +900,9 @@ claim(gain["CompGCN"] > 0.04, "CompGCN is clearly ahead of the table.")
 # between its seeds, and CompGCN's is well beyond it. Do not credit the graph yet. An encoder also
 # brings more parameters and dropout, and this table has no guard against overfitting. Section 5.11
 # takes such a gain apart, and tries these encoders with other decoders.
+
+# %% [markdown] tags=["slide"]
+# ### The road ahead
 #
 # The next three papers each let the relation decide *how loudly* a neighbour is heard:
 #
@@ -893,7 +914,8 @@ claim(gain["CompGCN"] > 0.04, "CompGCN is clearly ahead of the table.")
 #
 # LAN also does something that no table can. Since it builds a vector from the neighbours alone, it
 # can build one for an entity that it has never seen.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - A layer is a weighted sum over neighbours: gather by sender, scale, and scatter by receiver.
@@ -905,7 +927,8 @@ claim(gain["CompGCN"] > 0.04, "CompGCN is clearly ahead of the table.")
 # - A model is an encoder and a decoder. Beware of target edges in the encoder's graph, and compare
 #   with no encoder at all.
 # - R-GCN sends each message through its relation's matrix. CompGCN mixes the relation's vector in.
-#
+
+# %% [markdown]
 # <details><summary><b>Two cities have the same neighbours. Can an encoder tell them apart?</b></summary>
 #
 # Only through their own input vectors, which arrive along the self-loops. Without self-loops they
@@ -931,7 +954,7 @@ claim(gain["CompGCN"] > 0.04, "CompGCN is clearly ahead of the table.")
 # ## Open problems
 #
 # - A wide field must be squeezed into one short vector, so a distant fact is easily drowned. How
-#   can a model follow one long path without listening to everything?
+#   can a model follow one long path without listening to everything? Chapter 11 gives one answer.
 # - Our model encodes the whole graph at every step. On a graph of millions it would have to sample
 #   neighbours. Which ones can it afford to miss?
 #
@@ -940,12 +963,13 @@ claim(gain["CompGCN"] > 0.04, "CompGCN is clearly ahead of the table.")
 # - Kipf and Welling (2017). *Semi-supervised classification with graph convolutional networks*.
 #   ICLR.
 # - Veličković, Cucurull, Casanova, Romero, Liò and Bengio (2018). *Graph attention networks*. ICLR.
-# - Schlichtkrull et al. (2018). *Modeling relational data with graph convolutional networks*. ESWC.
-#   [arXiv:1703.06103](https://arxiv.org/abs/1703.06103). R-GCN.
-# - Vashishth et al. (2020). *Composition-based multi-relational graph convolutional networks*.
-#   [arXiv:1911.03082](https://arxiv.org/abs/1911.03082). Code:
-#   [malllabiisc/CompGCN](https://github.com/malllabiisc/CompGCN).
-# - The Deep Graph Library: [dgl.ai](https://www.dgl.ai).
+# - Schlichtkrull, Kipf, Bloem, van den Berg, Titov and Welling (2018). *Modeling relational data
+#   with graph convolutional networks*. ESWC. [arXiv:1703.06103](https://arxiv.org/abs/1703.06103).
+#   R-GCN.
+# - Vashishth, Sanyal, Nitin and Talukdar (2020). *Composition-based multi-relational graph
+#   convolutional networks*. ICLR. [arXiv:1911.03082](https://arxiv.org/abs/1911.03082).
+#   CompGCN. Code: [malllabiisc/CompGCN](https://github.com/malllabiisc/CompGCN).
+# - The Deep Graph Library (2018). Software: [dgl.ai](https://www.dgl.ai).
 #
 # To read an exercise's solution, put its name between the quotes.
 

@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 4. LAN: entities that training never saw
 #
 # A new country has risen from the sea. Atlantis borders Spain and France, lies in Western Europe,
@@ -12,7 +12,8 @@
 # you leaned on the European Union more than on the rest. The **logic attention network** (LAN) of
 # Wang, Han, Li and Pan (2019) tries to do both: to *compute* a vector from the neighbours, and to
 # weigh each by its bearing on the question.
-#
+
+# %% [markdown]
 # **In this chapter you will**
 #
 # - build a fair test for entities that training never saw;
@@ -53,7 +54,7 @@ from kgtutor.runs import compare_runs
 start_chapter("lan")
 world = kgtutor.load("world")
 
-# %%
+# %% tags=["slide"]
 atlantis = [
     ("Atlantis", "borders", "Spain"),
     ("Atlantis", "borders", "France"),
@@ -62,19 +63,20 @@ atlantis = [
 ]
 figures.newcomer(atlantis, ("Atlantis", "currency", "Euro"), "All that we know of Atlantis")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 4.1 A test for newcomers
 #
 # So far we have hidden *facts*, and every entity was there in training. That setting is called
 # **transductive**. In the **inductive** setting we hide whole *entities*. A fact then has one of
 # three roles.
 #
-# | Role | In the picture | The model may use it... |
+# | Role | In the picture of Atlantis | The model may use it... |
 # |---|---|---|
 # | **training** | not drawn: facts among *seen* entities, such as Spain's currency | to fit its parameters |
 # | **auxiliary** | solid arrows, from an *unseen* entity to a seen one | after training, as input only |
 # | **test** | the dashed arrow | never |
-#
+
+# %% [markdown]
 # The paper makes such a split from an ordinary one. Draw a percentage of the test triples, say
 # 20%, and declare their heads unseen. Take every training triple that mentions one of them out of
 # training, and keep it as auxiliary if its other end is seen. The drawn triples whose tail is still
@@ -134,14 +136,15 @@ claim(
 # The percentage counts test triples, and understates the damage. Drawing a triple favours entities
 # that have many, and each takes all its facts with it. Notice also how small the test sets are.
 # We will work on Subject-20, and we will need error bars.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 4.2 A vector made of neighbours
 #
 # LAN is an encoder and a decoder, as in chapter 3. Each seen entity $j$ has a stored **input
 # vector** $\mathbf e_j^I$. The encoder turns the input vectors of an entity's neighbours into its
 # **output vector** $\mathbf e_i^O$, and the decoder scores triples of output vectors.
 
-# %%
+# %% tags=["slide-more"]
 figures.architecture()
 
 # %% [markdown]
@@ -152,7 +155,8 @@ figures.architecture()
 # A **neighbour** is a pair $(r, j)$, for a fact $(i, r, j)$. A fact that points *at* $i$ counts
 # too, under the reciprocal relation: Madrid's fact (Madrid, city in, Spain) gives Spain the
 # neighbour (city in$^{-1}$, Madrid). We write $\mathcal N_i$ for the list.
-#
+
+# %% [markdown] tags=["slide"]
 # The relation matters. To *border* France says something about where you are, and to be a *city
 # in* France says something else. So each relation has a learned unit vector $\mathbf w_r$, and a
 # neighbour's **message** is its input vector with that direction taken out:
@@ -163,11 +167,12 @@ figures.architecture()
 # TransE called TransH. For $\mathbf e = (2, 1)$ and $\mathbf w = (0.6, 0.8)$ the inner product is
 # $2$, so $\mathbf m = (2, 1) - (1.2, 1.6) = (0.8, -0.6)$. Check that
 # $\mathbf m \cdot \mathbf w = 0$.
-#
+
+# %% [markdown]
 # The vectors below are made up. Turn the normal to 0°, and Spain's message is almost Mexico's: only
 # language survives. At 90° it is almost Portugal's.
 
-# %%
+# %% tags=["slide"]
 viz.explore(figures.projection, angle=viz.slider("angle of the normal", 0, 180, 20, 5))
 
 # %% [markdown]
@@ -216,12 +221,12 @@ def mean_aggregate(messages: Tensor, owner: Tensor, size: int) -> Tensor:
 
 check(mean_aggregate)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 4.3 Three things to ask of an aggregator
 #
 # The paper argues from an example like this one. Where does a basketball player live?
 
-# %%
+# %% tags=["slide-more"]
 player = [
     ("a new player", "plays for", "Chicago Bulls"),
     ("a new player", "works as", "basketball player"),
@@ -229,13 +234,14 @@ player = [
 ]
 figures.newcomer(player, ("a new player", "lives in", "Chicago"), "Three facts of unequal worth")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # 1. **Order should not matter.** The three facts are a set. Listing them differently is no news.
 # 2. **Redundancy should count against a fact.** Once you know that he plays for a team, being told
 #    that he has a job as a player adds little.
 # 3. **The query should matter.** His team is the best clue to where he lives. It is a poor clue to
 #    his native language.
-#
+
+# %% [markdown]
 # MEAN has the first property only. Another aggregator, popular at the time, reads the messages one
 # by one with an **LSTM**, a recurrent network that carries a state along a sequence. It has more
 # parameters, but nothing in its design gives it any of the three.
@@ -244,7 +250,7 @@ figures.newcomer(player, ("a new player", "lives in", "Chicago"), "Three facts o
 # thirty times, with its neighbours shuffled.
 
 
-# %%
+# %% tags=["slide"]
 @torch.no_grad()
 def shuffled_outputs(aggregator: str) -> Tensor:
     model = build("lan", world, aggregator=aggregator, fast=False).eval()
@@ -259,7 +265,7 @@ torch.manual_seed(0)
 outputs = {name: shuffled_outputs(name.lower()) for name in ("MEAN", "LSTM", "LAN")}
 figures.shuffles(outputs)
 
-# %%
+# %% tags=["slide-more"]
 wobble = {name: each.std(0).norm() / each.mean(0).norm() for name, each in outputs.items()}
 claim(
     max(wobble["MEAN"], wobble["LAN"]) < 1e-4 < wobble["LSTM"],
@@ -270,7 +276,8 @@ claim(
 # In two panels all thirty points coincide. LAN keeps this property by staying a weighted sum,
 # $\sum_j \alpha_j \mathbf m_j$. It seeks the other two through the weights $\alpha_j$, which come
 # from two sources: one counted and one learned.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 4.4 Logic attention: weights by counting
 #
 # Forget *who* the neighbours are, and look only at which relations each entity has. Take four
@@ -319,7 +326,7 @@ check(rule_confidences)
 # Now the real thing: every relation of `world` and its reciprocal, counted on the training triples.
 # We sort the relations by the kind of entity that has them.
 
-# %%
+# %% tags=["slide"]
 edges = world.queries(world.train)  # every triple in both directions
 confidence = lan.rule_confidences(edges[:, 0], edges[:, 1], 2 * world.num_relations)
 names = [world.relation_name(each) for each in range(len(confidence))]
@@ -333,12 +340,13 @@ rules = pd.DataFrame(confidence.numpy(), names, names).stack().rename_axis(["if"
 rules = rules.rename("confidence").reset_index().query("`if` != then")
 rules.nlargest(8, "confidence").reset_index(drop=True).round(2)
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The strongest rules are true and dull: borders run both ways, and whatever has a capital has a
 # city in it. The picture has a block for each kind of entity. The large one is the countries, and
 # inside it the columns are stripes of nearly even colour. Whichever of a country's relations you
 # start from, you expect much the same of the rest. Keep those stripes in mind.
-#
+
+# %% [markdown] tags=["slide"]
 # ### From rules to weights
 #
 # Let $q$ be the relation in the query. A neighbour with relation $r$ earns **support** if $r$
@@ -359,7 +367,8 @@ rules.nlargest(8, "confidence").reset_index(drop=True).round(2)
 # |---|:-:|:-:|:-:|:-:|
 # | plays for | 1/2 | 1/2 | 1 | 1/3 |
 # | works as | 1/2 | 1 | 1/2 | 1/4 |
-#
+
+# %% [markdown]
 # Both forms prefer the team. The paper's would divide by zero for Dev, and explodes when $D$ is
 # small. The code's stays between 0 and 1. Here is the second property at work: Ben and Dev both
 # have a job, and it counts for less when there is a team beside it.
@@ -419,7 +428,8 @@ check(code_logic_weights)
 #
 # Rules see relations only. To them, membership of the Eurozone and membership of the United Nations
 # are the same fact. To tell the two apart, something must look at the message itself.
-#
+
+# %% [markdown] tags=["slide"]
 # Give each query relation a learned vector $\mathbf z_q$. Join it to the message, pass the pair
 # through one hidden layer, and read out a single number, the logit $s_j$. A softmax over the
 # entity's own neighbours turns logits into weights:
@@ -429,7 +439,8 @@ check(code_logic_weights)
 # As in chapter 3, $\Vert$ joins two vectors end to end. $\mathbf W$ is $2d \times 2d$ and
 # $\mathbf u$ has $2d$ entries. Logits of $\ln 3$, $0$ and $0$ would give the weights $3/5$, $1/5$
 # and $1/5$.
-#
+
+# %% [markdown]
 # This is the attention of chapter 3 with one main change. There the *receiver's vector* chose what
 # to listen to. A newcomer has no vector, so here the *query* chooses.
 #
@@ -452,11 +463,12 @@ def neural_weights(
 
 check(neural_weights)
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The encoder adds the two weights, and that is the whole of it:
 #
 # $$\mathbf e_i^O = \sum_{(r, j) \in \mathcal N_i} \big(\alpha_j^{\text{logic}} + \alpha_j^{\text{neural}}\big)\,\mathbf m_j.$$
-#
+
+# %% [markdown]
 # ### Exercise 4.8: Which attention is louder?
 #
 # predict, then run · ★☆☆ · 3 min · about 1 line
@@ -473,7 +485,7 @@ def weight_totals() -> tuple[float, float]:
 
 check(weight_totals)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 4.6 Training
 #
 # The decoder is TransE. To score $(h, q, t)$, encode the head under the query $q$, and the tail
@@ -485,15 +497,16 @@ check(weight_totals)
 # its query vector. The authors' code first scales all three vectors to unit length, and so do we.
 # Only the *direction* of an output vector matters.
 #
-# The paper trains with the margin loss of chapter 2. A true triple should beat a negative, which has a
-# random entity as its answer, by a margin $\gamma$. The paper applies this loss twice:
+# The paper trains with the margin loss of chapter 2. A true triple should beat a negative, which
+# has a random entity as its answer, by a margin $\gamma$. The loss is applied twice:
 #
 # $$\mathcal L = \max\big(0,\ \gamma - f^O_{\text{true}} + f^O_{\text{false}}\big) + \max\big(0,\ \gamma - f^I_{\text{true}} + f^I_{\text{false}}\big).$$
 #
 # The second term is the **subtask**. Its score $f^I$ is plain TransE on the *input* vectors.
 # Without it, Spain's input vector would learn only at second hand, as one message among many in
 # other entities' sums.
-#
+
+# %% [markdown]
 # ### Exercise 4.9: The margin loss
 #
 # implement · ★☆☆ · 3 min · about 1 line
@@ -513,7 +526,7 @@ def margin_loss(positive: Tensor, negative: Tensor, margin: float = 1.0) -> Tens
 
 check(margin_loss)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ### The answer is among the neighbours
 #
 # Here is the trap of section 3.9 again. We train on (Spain, currency, Euro) by encoding Spain from
@@ -522,7 +535,8 @@ check(margin_loss)
 #
 # Neither the paper's equations nor the authors' code removes this **target edge**. We hide it, from
 # both of its ends.
-#
+
+# %% [markdown]
 # ### Exercise 4.10: The mask that hides too much
 #
 # **core** · find the bug · ★☆☆ · 5 min · about 1 line
@@ -541,7 +555,9 @@ def visible(relation: Tensor, neighbour: Tensor, owner: Tensor, target: Tensor) 
 check(visible)
 
 # %% [markdown]
-# Here is where we stand apart from the authors' code, before we train.
+# ### The authors' code and ours
+#
+# Before we train, here is where the two differ.
 #
 # | | The authors' code | What we do |
 # |---|---|---|
@@ -560,13 +576,17 @@ check(visible)
 # has no margin to choose. It pushes hardest on the negatives that score highest, which are the
 # ones that cost the answer its rank. Give a `margin`, and you get the paper's loss. Section 4.8
 # compares the two.
+#
+# ### A first run
+#
+# We train on Subject-20, and test on its unseen entities.
 
-# %%
+# %% tags=["slide"]
 run = kgtutor.train("lan", graph)
 result = run.evaluate()
 result
 
-# %%
+# %% tags=["slide-more"]
 claim(
     result.mrr >= 1.25 * result.baseline.mrr,
     "On entities that it never saw, LAN has at least 1.25 times the frequency baseline's MRR.",
@@ -653,10 +673,10 @@ def combine_in_dgl(
 
 check(combine_in_dgl)
 
-# %% [markdown]
-# In DGL as in the plain form, the costly line is the product with `attention`. It spends $4d^2$
-# multiplications on every edge, and most of them are repeats. Cut $\mathbf W$ into the columns that
-# meet the query and those that meet the message:
+# %% [markdown] tags=["slide"]
+# In DGL as in the plain form, the costly step is the product with the attention's matrix
+# $\mathbf W$. It spends $4d^2$ multiplications on every edge, and most of them are repeats. Cut
+# $\mathbf W$ into the columns that meet the query and those that meet the message:
 #
 # $$[\mathbf z_q \Vert \mathbf m_j]\,\mathbf W^\top = \underbrace{\mathbf z_q \mathbf W_z^\top}_{\text{probe}} + \underbrace{\mathbf m_j \mathbf W_m^\top}_{\text{key}}.$$
 #
@@ -664,7 +684,8 @@ check(combine_in_dgl)
 # query, or on who is listening: every country in the United Nations gets the very same message
 # from it. So compute one probe for each entity, and one message and key for each *distinct* pair
 # $(r, j)$. No matrix product is left to do on an edge.
-#
+
+# %% [markdown]
 # ### Exercise 4.12: Split the matrix
 #
 # implement · ★★☆ · 6 min · about 2 lines
@@ -734,15 +755,17 @@ claim(cost.drop("fast") > 1.5 * cost["fast"], "The fast form saves more than a t
 # when ranking. A candidate's vector depends on the query, so the authors' code encodes every
 # candidate afresh for every test triple. But it depends only on the query's *relation*. Our
 # evaluator sorts the queries by relation, and encodes the candidates once for each.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 4.8 Does attention beat the average?
 #
 # Beating a baseline that ignores the entity is a low bar. MEAN is a fairer rival, and there is a
 # simpler one still, which the paper does not try. Train plain TransE, with no encoder. It aims for
 # $\mathbf h + \mathbf r \approx \mathbf t$, so the fact (Atlantis, borders, Spain) is a guess at the
 # missing vector: $\mathbf{Spain} - \mathbf{borders}$. Average the guesses. We call this the
-# **translation average**. It is the plainest form of an idea of Dai et al. (2020).
-#
+# **translation average**. It is the plainest form of an idea of Dai et al. (2021).
+
+# %% [markdown]
 # ### Exercise 4.13: A rival with nothing to learn
 #
 # implement · ★☆☆ · 4 min · about 1 line
@@ -776,7 +799,7 @@ viz.learning_curves(runs, title="Learning to place unseen entities")
 # then cancels, and the interval narrows. (Some queries share an entity, so even these intervals
 # are a little optimistic. Section 8.5 returns to paired intervals.)
 
-# %%
+# %% tags=["slide"]
 results = {name: each.evaluate() for name, each in runs.items()} | {"frequency": result.baseline}
 reciprocal = pd.DataFrame({name: each.ranks["reciprocal rank"] for name, each in results.items()})
 
@@ -789,7 +812,7 @@ def with_error(table) -> pd.DataFrame:
 gaps = with_error(reciprocal.sub(reciprocal["LAN"], axis=0))
 figures.intervals(with_error(reciprocal), gaps, against="LAN")
 
-# %%
+# %% tags=["slide-more"]
 high = gaps["high"]
 claim(high["frequency"] < 0, "LAN's lead over the frequency baseline is larger than the noise.")
 claim(
@@ -798,9 +821,9 @@ claim(
 )
 
 # %% [markdown]
-# On the left the three trained models overlap. On the right, the baseline's interval lies wholly
-# below zero, while the other two cross it. That is one seed. Here are three, with the slower LSTM
-# added, and then an Object split.
+# On the left the three trained models overlap. On the right, only the baseline's interval lies
+# wholly below zero. LAN has shown no lead over either rival, and may even trail. That is one seed.
+# Here are three, with the slower LSTM added, and then an Object split.
 
 # %%
 subjects = load_record("lan-world-subject-20")
@@ -838,7 +861,7 @@ claim(
 tuned = load_record("lan-world-tuned")
 tuned
 
-# %%
+# %% tags=["slide"]
 figures.seeds(tuned, "Each with its own best settings")
 
 # %%
@@ -855,14 +878,15 @@ claim(
     "The softmax adds over 0.01 to both models, on validation and on test.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # With the paper's loss, tuned LAN and tuned MEAN tie. With the softmax LAN is a little ahead on
 # test, but the seeds overlap, and on validation the lead is gone. **On this graph we cannot confirm
 # that LAN beats MEAN, even tuned.** The loss has the steadier effect: the softmax helps
 # both models on both splits, which is why it is our default. Both its winners took the most
 # negatives on offer, so more might help again. (Section 4.9 comes back to the distance between the
 # two panels.)
-#
+
+# %% [markdown]
 # Does LAN win clearly on some relations? We take the eight commonest, and pool the validation and
 # test queries to get a few more of each.
 
@@ -894,7 +918,7 @@ claim(
 # Rather than guess, open the model. For each test query, how much of the total weight is the
 # learned kind? And how far does LAN's output point from the plain mean of the same messages?
 
-# %%
+# %% tags=["slide"]
 model, (entity, query, _) = run.model, graph.test.to(run.model.device).T
 with torch.no_grad():
     heard = model.neighbourhoods(model.lists_with(graph.auxiliary.to(model.device)), entity)
@@ -910,18 +934,20 @@ figures.diagnosis(heard.owner.bincount().cpu(), neural_share, cosine)
 claim(neural_share.median() < 0.4, "For most queries, logic supplies over 60% of the weight.")
 claim(cosine.median() > 0.95, "For most, LAN's output has a cosine above 0.95 with the plain mean.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The two panels tell one story. The neural weights total 1, while the logic weights grow with the
 # number of neighbours, so for a well-connected entity logic has most of the say. And logic has
 # little to tell. Remember the stripes: `world` has few relations, and nearly every country has the
 # same ones, so they all get about the same support. Nearly equal weights make a mean. **On this
 # graph LAN is close to MEAN with more parameters.**
-#
+
+# %% [markdown]
 # The paper's graph, FB15k, has over a thousand relations. One person there may have relations about
 # films, awards, schools and marriages, and *having* one says a great deal about which others to
 # expect. That is the kind of graph that logic attention was made for, and section 4.12 tries it
 # there. Before you choose LAN for a graph of your own, draw its table of rules.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 4.9 Taking it apart
 #
 # An **ablation** removes one part to see what it was worth. Three of ours concern attention. *Logic
@@ -929,7 +955,7 @@ claim(cosine.median() > 0.95, "For most, LAN's output has a cosine above 0.95 wi
 # also sets $\mathbf z_q$ to zero, so that the neural weights ignore the query. The last three rows
 # test other choices.
 
-# %%
+# %% tags=["slide-more"]
 ablations = load_record("lan-world-ablations")
 print(ablations.provenance)
 figures.seeds(ablations, "One change at a time")
@@ -1132,7 +1158,7 @@ claim("Euro" in prediction["entity"].tolist(), "The euro is among the first thre
 # We have yet to see the third property, that the query matters. Keep the facts, change the
 # question, and see how the weight is shared out.
 
-# %%
+# %% tags=["slide"]
 questions = ["currency", "official language", "continent", "spans zone", "borders"]
 weighed = {
     question: atlas.predict("Atlantis", question, facts=atlantis).neighbours
@@ -1142,7 +1168,7 @@ attention = pd.DataFrame({q: each.set_index("neighbour")["weight"] for q, each i
 attention = (attention / attention.sum()).rename_axis(columns="query")
 viz.heatmap(attention, "share of the weight", "The same facts, weighed for five queries")
 
-# %%
+# %% tags=["slide-more"]
 claim(
     (attention.max(axis=1) - attention.min(axis=1)).max() > 0.02,
     "A fact's share of the weight changes with the query. Under MEAN each would be a quarter.",
@@ -1193,7 +1219,7 @@ viz.explore(
 fb15k = load_record("lan-fb15k-subject-10")
 fb15k
 
-# %%
+# %% tags=["slide"]
 at_scale = fb15k.summary()["mrr"]
 viz.bars(
     at_scale.rename({"lan": "LAN", "mean": "MEAN", "logic": "logic only"}),
@@ -1208,10 +1234,11 @@ claim(
     "The logic weights alone, which are counted and never learned, give most of that lead.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The prediction holds, on one seed. The weights that added nothing on `world` give most of the gain
 # in MRR here, though alone they have much the worst mean rank.
-#
+
+# %% [markdown]
 # It is tempting to stop. But there is a second explanation. FB15k has many pairs of relations that
 # are each other's inverse. If the hidden fact is (artist, genre, jazz), the newcomer may well arrive
 # with (jazz, has artist, artist). The answer is then among its neighbours already, and a rule need
@@ -1221,7 +1248,7 @@ claim(
 # general, LAN should also lead on the queries whose answer is *not* a neighbour. The record keeps
 # the two kinds apart, as `run.evaluate().by("joined")` would.
 
-# %%
+# %% tags=["slide"]
 headings = {True: "answer is a neighbour", False: "answer is not"}
 of_lan, of_mean = (
     fb15k.by_joined(name).reindex([True, False]).rename(headings) for name in ("lan", "mean")
@@ -1236,12 +1263,13 @@ viz.bars(
 claim(leaked > 3 * clean, "In over three quarters of the test queries, the answer is a neighbour.")
 claim(on_leaks > 0.06 and elsewhere < 0.01, "LAN leads by over 0.06 on those, and not on the rest.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # In our runs, **the whole of LAN's lead is earned where the answer is already a neighbour.** That
 # is a real skill. A plain mean drowns the one telling fact among dozens, and attention can pick it
 # out. Real graphs do hold such redundant facts. But it is a narrower skill than the headline figure
 # suggests, and our first explanation was at best half right.
-#
+
+# %% [markdown]
 # ### Four newcomers from Freebase
 #
 # Now the case study of section 4.11, where the weights have something to choose between. These are
@@ -1380,7 +1408,8 @@ joined.assign(queries=by_kind["LAN"]["queries"]).rename_axis("answer is a neighb
 # %% [markdown]
 # All this is one seed, with default settings. Before you rely on an order, tune every model on
 # validation and repeat with more seeds, as section 4.8 did.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - An inductive model computes an entity's vector from its neighbours. With no self-loop, seen and
@@ -1392,7 +1421,8 @@ joined.assign(queries=by_kind["LAN"]["queries"]).rename_axis("answer is a neighb
 #   to a plain mean, and has no clear lead once both are tuned. On FB15k it leads, but only where
 #   the answer is already a neighbour. Always try MEAN and the translation average first.
 # - Inductive test sets are small. Compare models query by query, and give intervals.
-#
+
+# %% [markdown]
 # <details><summary><b>Why not give a newcomer a fresh vector and take a few gradient steps?</b></summary>
 #
 # You can, and it is a fair rival. With the other vectors frozen and a squared distance, the
@@ -1423,6 +1453,82 @@ joined.assign(queries=by_kind["LAN"]["queries"]).rename_axis("answer is a neighb
 #
 # </details>
 #
+# ## Pencil and paper
+#
+# ### Problem 4A: When can weights beat a mean?
+#
+# A newcomer's $K$ facts give $K$ guesses at its vector, $\mathbf g_1, \dots, \mathbf g_K$, as in
+# section 4.8.
+#
+# 1. Show that their mean is the $\mathbf x$ that minimises
+#    $\sum_k \lVert \mathbf x - \mathbf g_k \rVert_2^2$.
+# 2. Suppose that each guess is the true vector plus an independent error, with mean zero and expected
+#    squared length $v_k$. Among weights $\alpha_k$ that add up to 1, which give
+#    $\sum_k \alpha_k \mathbf g_k$ the smallest expected squared error? What is that error?
+# 3. Take ten guesses. By what factor do the best weights beat the mean if five have $v_k = 1$ and
+#    five have $v_k = 2$? And if nine have $v_k = 1$ and one has $v_k = 0.01$?
+#
+# <details><summary><b>Solution</b></summary>
+#
+# **1.** Let $\bar{\mathbf g}$ be the mean, and write
+# $\mathbf x - \mathbf g_k = (\mathbf x - \bar{\mathbf g}) + (\bar{\mathbf g} - \mathbf g_k)$. The
+# second brackets add up to zero, so the cross terms vanish:
+#
+# $$\sum_k \lVert \mathbf x - \mathbf g_k \rVert^2 = K \lVert \mathbf x - \bar{\mathbf g} \rVert^2 + \sum_k \lVert \bar{\mathbf g} - \mathbf g_k \rVert^2.$$
+#
+# Only the first term depends on $\mathbf x$, and it is zero just at the mean.
+#
+# **2.** The weights add up to 1, so the estimate's error is the weighted sum of the guesses' errors.
+# These are independent, so its expected squared length is $\sum_k \alpha_k^2 v_k$. By the
+# Cauchy-Schwarz inequality,
+#
+# $$1 = \Big(\sum_k \alpha_k \sqrt{v_k} \cdot \frac{1}{\sqrt{v_k}}\Big)^2 \le \Big(\sum_k \alpha_k^2 v_k\Big) \Big(\sum_k \frac{1}{v_k}\Big).$$
+#
+# So the error is at least $1 / \sum_k (1 / v_k)$, with equality when $\alpha_k$ is proportional to
+# $1 / v_k$.
+#
+# **3.** The mean's error is $\sum_k v_k / K^2$. In the first case that is $0.15$, against
+# $1 / 7.5$ for the best weights: a factor of only $1.125$. In the second it is $0.0901$, against
+# $1 / 109$: a factor of $9.8$.
+#
+# Even perfect attention gains little when some facts are merely twice as good as others. It pays
+# when one fact all but gives the answer, which is what section 4.12 found on FB15k.
+#
+# </details>
+#
+# ### Problem 4B: How much say has the query?
+#
+# Section 4.7 wrote the neural logit as $s_j = \tanh(\mathbf p + \mathbf k_j) \cdot \mathbf u$, with a
+# probe $\mathbf p$ from the query and a key $\mathbf k_j$ from the message.
+#
+# 1. Remove the tanh. Show that the neural weights no longer depend on the query.
+# 2. Put it back, and take $\mathbf u = (1, 1)$, $\mathbf k_1 = (1, 0)$ and $\mathbf k_2 = (0, 1)$.
+#    Find one probe that prefers the first neighbour, and one that prefers the second.
+# 3. An entity has $n$ neighbours, each with the logic weight $c$. Whatever is learned, how large a
+#    share of the total weight can one neighbour get? Try $n = 40$ and $c = 0.3$.
+#
+# <details><summary><b>Solution</b></summary>
+#
+# **1.** The logit becomes $\mathbf p \cdot \mathbf u + \mathbf k_j \cdot \mathbf u$. The first term is
+# the same for every neighbour, so its exponential cancels in the softmax:
+#
+# $$\alpha_j^{\text{neural}} = \frac{e^{\mathbf p \cdot \mathbf u}\, e^{\mathbf k_j \cdot \mathbf u}}{e^{\mathbf p \cdot \mathbf u} \sum_l e^{\mathbf k_l \cdot \mathbf u}} = \frac{e^{\mathbf k_j \cdot \mathbf u}}{\sum_l e^{\mathbf k_l \cdot \mathbf u}}.$$
+#
+# **2.** With $\mathbf p = (p_1, p_2)$,
+#
+# $$s_1 - s_2 = \big[\tanh(p_1 + 1) - \tanh p_1\big] - \big[\tanh(p_2 + 1) - \tanh p_2\big].$$
+#
+# A step of 1 raises tanh by $0.762$ if it starts at 0, and by only $0.004$ if it starts at 3. So
+# $\mathbf p = (0, 3)$ prefers the first neighbour, and $(3, 0)$ the second. The query switches a
+# hidden unit off by pushing it to where tanh is flat. GAT cannot change its order like this
+# (section 3.4), because it adds up its coordinates *before* its non-linearity.
+#
+# **3.** The weights total $nc + 1$. One neighbour has its own $c$, and at most all of the neural
+# weight, so its share is below $(c + 1) / (nc + 1)$. Here that is $1.3 / 13$, a tenth. With many
+# neighbours, neural attention cannot give one of them most of the say, however sure it is.
+#
+# </details>
+#
 # ## Open problems
 #
 # - Logic drowns out the learned weights for well-connected entities. Would a learned balance do
@@ -1438,11 +1544,12 @@ joined.assign(queries=by_kind["LAN"]["queries"]).rename_axis("answer is a neighb
 # - Wang, Han, Li and Pan (2019). *Logic attention based neighborhood aggregation for inductive
 #   knowledge graph embedding*. AAAI. [arXiv:1811.01399](https://arxiv.org/abs/1811.01399). Code:
 #   [wangpf3/LAN](https://github.com/wangpf3/LAN).
-# - Hamaguchi et al. (2017). *Knowledge transfer for out-of-knowledge-base entities: a graph neural
-#   network approach*. IJCAI. The earlier work on unseen entities, and the source of the WordNet11
-#   splits. Code: [takuo-h/GNN-for-OOKB](https://github.com/takuo-h/GNN-for-OOKB).
-# - Dai et al. (2020). *Inductively representing out-of-knowledge-graph entities by optimal
-#   estimation under translational assumptions*.
+# - Hamaguchi, Oiwa, Shimbo and Matsumoto (2017). *Knowledge transfer for out-of-knowledge-base
+#   entities: a graph neural network approach*. IJCAI. The earlier work on unseen entities, and the
+#   source of the WordNet11 splits. Code:
+#   [takuo-h/GNN-for-OOKB](https://github.com/takuo-h/GNN-for-OOKB).
+# - Dai, Zheng, Luo, Yang, Liu, Sui and Chang (2021). *Inductively representing
+#   out-of-knowledge-graph entities by optimal estimation under translational assumptions*. RepL4NLP.
 #   [arXiv:2009.12765](https://arxiv.org/abs/2009.12765). Unseen entities from translations, with no
 #   aggregator. Code:
 #   [Hunter-DDM/InvTransE-and-InvRotatE](https://github.com/Hunter-DDM/InvTransE-and-InvRotatE).

@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 5. SACN: a weight for each relation
 #
 # Portugal has a capital, a currency and a neighbour, and it belongs to the United Nations. The GCN
@@ -10,7 +10,8 @@
 # relation's neighbours are heard. It pairs this encoder with a new decoder, Conv-TransE. The paper
 # reports a gain of about 10% over ConvE, the model that it builds on. We shall build both halves,
 # and then ask where the gain comes from.
-#
+
+# %% [markdown]
 # **In this chapter you will**
 #
 # - write the weighted graph convolution, and find a bug that the authors' first release had;
@@ -48,7 +49,7 @@ from kgtutor.reference import sacn as reference
 from kgtutor.reference.graphs import edges_to_dgl
 from kgtutor.runs import compare_runs
 from kgtutor.figures import sacn as figures
-from kgtutor.figures.protocol import leads
+from kgtutor.figures.shared import leads
 
 start_chapter("sacn")
 world = kgtutor.load("world")
@@ -60,16 +61,17 @@ world = kgtutor.load("world")
 # head is asked through the reciprocal relation, as $(t, r^{-1}, ?)$. Here is the path from the
 # parameters to the scores, for $N$ entities, $R$ relations and vectors of width $d$.
 
-# %%
+# %% tags=["slide"]
 figures.architecture()
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The **encoder**, along the top, is a weighted GCN (WGCN). It passes messages over the whole
 # training graph and gives a vector for each entity. The **decoder** combines the head's vector
 # $\mathbf h$ with the relation's vector $\mathbf r$ to make a query vector $\mathbf q$, by way of
 # $C$ small convolution kernels (section 5.5). A candidate's score is its inner product with
 # $\mathbf q$.
-#
+
+# %% [markdown]
 # Notice that a relation appears twice. In the encoder it is a single number, $\alpha_r$. In the
 # decoder it is a vector, from a table that never passes through the encoder.
 #
@@ -94,7 +96,7 @@ iberia = KnowledgeGraph.from_names(
 )
 figures.iberia(iberia)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Recall that a GCN layer replaces each node's vector $\mathbf h_i$ with a weighted sum over its
 # neighbours $\mathcal N_i$, and that each further layer lets it hear from one edge further away.
 # The **weighted GCN** changes only the weights, and we write the self-loop as a term of its own.
@@ -107,8 +109,9 @@ figures.iberia(iberia)
 # Every fact carries a message both ways, with the same weight. There is no softmax and no division
 # by degree, and a weight may be negative. SACN has two such layers, each with its own $\mathbf W$
 # and its own $\alpha$.
-#
-# Try it with one number a node: Lisbon 1, Porto 2, Portugal 4, Spain 8 and Madrid 16. Let
+
+# %% [markdown] tags=["slide"]
+# Try it on the small graph, with one number a node: Lisbon 1, Porto 2, Portugal 4, Spain 8 and Madrid 16. Let
 # $\mathbf W = 1$, and let the weights be $-1$ for "borders", $2$ for "capital" and $0.5$ for "city
 # in". Lisbon is joined to Portugal by two facts, so it is heard twice. Before $\sigma$, Portugal
 # gets
@@ -121,11 +124,12 @@ figures.iberia(iberia)
 #
 # $$\mathbf A = \sum_r \alpha_r \mathbf A_r + \mathbf I, \qquad
 # \mathbf H' = \sigma(\mathbf A \mathbf H \mathbf W).$$
-#
+
+# %% [markdown]
 # So WGCN is a GCN that learns its own adjacency matrix, with one dial for each relation. Turn the
 # dials. Can you cut Portugal off from Lisbon without setting any weight to zero?
 
-# %%
+# %% tags=["slide"]
 viz.explore(
     lambda **alpha: figures.weighted_sum_of_matrices(iberia, list(alpha.values())),
     borders=viz.slider("borders", -2.0, 2.0, -1.0, 0.5),
@@ -225,7 +229,7 @@ check(wgcn_layer)
 # %%
 show_source(reference.wgcn_layer, folded=True)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Speed matters here, because the encoder runs on the *whole graph at every step*, however small the
 # batch. Three observations make it cheap.
 #
@@ -243,7 +247,8 @@ show_source(reference.wgcn_layer, folded=True)
 #
 # In words: a relation's weight rises if its messages, on the whole, point the way that their
 # receivers need to move.
-#
+
+# %% [markdown]
 # ### Exercise 5.4: What each relation is worth
 #
 # implement · ★★☆ · 7 min · about 2 lines
@@ -343,15 +348,16 @@ F.batch_norm(FACTOR * by_node, None, None, training=True).tanh().flatten()
 # There is a surprise in the detail. The paper makes one node for each attribute's **type**, and not
 # for each value. Its example is a single "gender" node. Here is what that does to four countries.
 
-# %%
+# %% tags=["slide"]
 populations = world.table("attributes").query("relation == 'population'").set_index("head")
 figures.attribute_nodes(populations.loc[["China", "India", "Malta", "Iceland"]].reset_index())
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # On the left, the value is thrown away. The edge says only that Malta *has* a population. That is
 # not nothing, since it marks Malta as a country and not a language, but it cannot tell Malta from
 # China. The library offers both schemes, as `attributes="type"` and `attributes="value"`.
-#
+
+# %% [markdown]
 # ### Exercise 5.6: Attributes as triples
 #
 # implement · ★☆☆ · 5 min · about 2 lines
@@ -376,16 +382,17 @@ check(attribute_triples)
 # sum or a product. **ConvE** *learns* the rule. It folds the two vectors into a small image and
 # runs a convolution over it: a little grid of weights, the **kernel**, slides along and takes a
 # weighted sum at each place.
-#
-# But an embedding is not an image. After folding, head and relation meet only along one seam, where
+
+# %% [markdown] tags=["slide"]
+# But an embedding is not an image. After ConvE's folding, head and relation meet only along one seam, where
 # unrelated coordinates touch. **Conv-TransE** leaves the folding out, so that $h_k$ always lies
 # above $r_k$. Section 5.11 sets the two against each other.
 
-# %%
+# %% tags=["slide-more"]
 figures.two_layouts()
 
-# %% [markdown]
-# There are $C$ kernels. Each has two rows of $K$ weights: $u_0, \dots, u_{K-1}$ for the head and
+# %% [markdown] tags=["slide"]
+# Conv-TransE has $C$ kernels. Each has two rows of $K$ weights: $u_0, \dots, u_{K-1}$ for the head and
 # $v_0, \dots, v_{K-1}$ for the relation. We pad both vectors with zeros at their ends, and write
 # $\hat{\mathbf h}$ and $\hat{\mathbf r}$ for the results. A kernel then makes a **map** of $d$
 # numbers:
@@ -397,10 +404,11 @@ figures.two_layouts()
 # map is $(11, 22, 33)$. That is $\mathbf h + \mathbf r$, TransE's translation, and it is the reason
 # for the name. With $K = 3$, $u = (1, 0, -1)$ and $v = (0, 1, 0)$, the padded head is
 # $(0, 1, 2, 3, 0)$, so $m_0 = 0 - 2 + 10 = 8$.
-#
+
+# %% [markdown]
 # Slide a kernel yourself. Check one value by hand, and watch the grey zeros when the width is even.
 
-# %%
+# %% tags=["slide"]
 h, r = torch.tensor([[1.0, 2, 3, 0, -1, 2, 1], [10, 20, 30, 0, 10, -10, 20]])
 kernel = torch.tensor([[1.0, 0, -1, 2, 1], [0, 1, 0, 0, -1]])
 viz.explore(
@@ -448,7 +456,7 @@ def translational_convolution(entity: Tensor, relation: Tensor, kernels: Tensor)
 
 check(translational_convolution)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The $C$ maps form a matrix $\mathbf M$. Lay its rows end to end, which we write
 # $\operatorname{vec}(\mathbf M)$, and a **projection** matrix $\mathbf P$ brings those $Cd$ numbers
 # back to $d$:
@@ -463,7 +471,8 @@ check(translational_convolution)
 # | flatten | `[B, C * d]` | |
 # | project, then ReLU | `[B, d]` | dropout and batch norm, before the ReLU |
 # | multiply by all entity vectors | `[B, N]` | |
-#
+
+# %% [markdown]
 # ### Exercise 5.9: From maps to scores
 #
 # **core** · implement · ★☆☆ · 5 min · about 2 lines
@@ -510,7 +519,7 @@ def largest_part() -> str:
 
 check(largest_part)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 5.6 Two losses
 #
 # SACN samples no negatives. One training example is a query, and its label is a row of $N$ numbers:
@@ -525,7 +534,8 @@ check(largest_part)
 # down for ever, and some of those zeros are true facts that we do not know. With $N = 100$, the
 # targets become 0.91 and 0.01. (Smoothing is in the authors' code, not the paper. The usual recipe
 # would add $0.1 / N$, and they add ten times that.)
-#
+
+# %% [markdown]
 # ### Exercise 5.11: The authors' loss
 #
 # **core** · implement · ★☆☆ · 6 min · about 2 lines
@@ -595,7 +605,7 @@ pd.DataFrame(forces, index=["pull up on the answer", "push down on the rest"]).T
 # answer's smoothed target, so there is nothing to push down. Here are all three in training. The
 # curves come from a record of runs that would take too long here.
 
-# %%
+# %% tags=["slide"]
 record = load_record("sacn-world-variants")
 trials = record.trials()
 recorded = trials.groupby("variant").mrr.mean()
@@ -604,7 +614,7 @@ losses = {"softmax": "SACN", "BCE with offset": "BCE with offset", "BCE": "BCE"}
 histories = {label: record.history(variant) for label, variant in losses.items()}
 viz.learning_curves(histories, title="SACN under three losses (recorded, first seed)")
 
-# %%
+# %% tags=["slide-more"]
 claim(recorded["BCE with offset"] > recorded["BCE"] + 0.1, "The offset speeds BCE up greatly.")
 claim(
     recorded["SACN"] > recorded["BCE with offset"] + 0.03,
@@ -657,7 +667,7 @@ show_source(
 # edges (section 3.9). Validation and test facts never enter it. Now we train SACN, the decoder alone
 # on a plain table of entities, and SACN with attribute nodes.
 
-# %%
+# %% tags=["slide"]
 runs = {
     "SACN": kgtutor.train("sacn", world),
     "Conv-TransE": kgtutor.train("conv-transe", world),
@@ -671,7 +681,7 @@ rows = {name: each.metrics for name, each in results.items()} | {
 print(result.protocol)
 pd.DataFrame(rows).T.round(3).round({"mr": 1})
 
-# %%
+# %% tags=["slide-more"]
 claim(
     result.mrr >= 2 * result.baseline.mrr, "SACN has at least twice the frequency baseline's MRR."
 )
@@ -683,18 +693,19 @@ claim(result.mrr > results["Conv-TransE"].mrr + 0.015, "SACN beats its own decod
 # The paper's Figure 3 follows validation scores by epoch. There, SACN passes Conv-TransE after a
 # few epochs and stays ahead, and the version with attributes ends highest.
 
-# %%
+# %% tags=["slide"]
 figures.convergence(runs)
 
 # %%
 early = {name: run.history.valid_mrr.dropna().iloc[3:8].mean() for name, run in runs.items()}
 claim(early["SACN"] > early["Conv-TransE"] + 0.03, "SACN pulls ahead early in training.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # We see the early lead too. An entity with two facts is seldom in a batch, but through the encoder
 # it gains from every update to its neighbours. Note that the curves have not quite levelled off,
 # and that one of SACN's epochs costs more than one of Conv-TransE's.
-#
+
+# %% [markdown]
 # ### With your own functions
 #
 # The model takes your code as settings. Below, set `aggregate=sum_messages`,
@@ -712,12 +723,12 @@ mine
 # The paper does not show its $\alpha$. Let us look at ours. Batch norm removes a layer's overall
 # scale, so we divide each weight by the self-loop's. All of them began at 0.05.
 
-# %%
+# %% tags=["slide"]
 weights = runs["SACN"].model.relation_weights()
 relative = (weights / weights.loc["(self-loop)"]).drop("(self-loop)")
 figures.relation_weights(relative)
 
-# %%
+# %% tags=["slide-more"]
 claim(relative.median().min() > 0.12, "In both layers, the typical weight has more than doubled.")
 claim(relative.loc["borders"] < 0.6 * relative.median(), "Borders count for little in both layers.")
 first, second = relative.loc["capital"]
@@ -775,7 +786,7 @@ claim(by_width.max() - by_width.min() < 0.02, "All four widths are within 0.02 o
 # Table 5, in which SACN is slightly ahead at low degrees and behind at high ones. We group our test
 # queries by the number of training facts that mention the *answer*.
 
-# %%
+# %% tags=["slide"]
 ours = pd.DataFrame({name: record.by_degree(name)["hits@10"] for name in ("SACN", "Conv-TransE")})
 published = pd.DataFrame(
     {
@@ -786,7 +797,7 @@ published = pd.DataFrame(
 )
 figures.by_degree(ours, published)
 
-# %%
+# %% tags=["slide-more"]
 lead = record.by_degree("SACN") - record.by_degree("Conv-TransE")
 claim(
     lead["hits@10"].iloc[:3].min() > 0.07 and abs(lead["hits@10"].iloc[-1]) < 0.03,
@@ -824,7 +835,7 @@ def mean_over_answers(values: Tensor, answer: Tensor) -> Tensor:
 
 check(mean_over_answers)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 5.11 Does the graph help at all?
 #
 # SACN beats Conv-TransE, and the paper credits the graph's structure. But the encoder brings more
@@ -841,7 +852,7 @@ check(mean_over_answers)
 # The shuffled graph has the same shape as the real one, but each entity is put in another's place.
 # Only the encoder is affected. The training targets stay true. Guess the order before you look.
 
-# %%
+# %% tags=["slide"]
 names = [
     "SACN",
     "one shared weight",
@@ -853,7 +864,7 @@ names = [
 baseline = kgtutor.train("frequency", world).evaluate().mrr
 figures.by_seed({"Default settings (recorded)": trials}, {name: name for name in names}, baseline)
 
-# %%
+# %% tags=["slide-more"]
 claim(
     abs(recorded["SACN"] - recorded["one shared weight"]) < 0.015,
     "One weight shared by all relations does as well as a weight for each.",
@@ -878,7 +889,7 @@ claim(
 # So we give SACN and the three models without the true graph a second setting, with less dropout
 # and a higher learning rate. We found it by watching the self-loop model's validation score.
 
-# %%
+# %% tags=["slide"]
 retried = load_record("sacn-world-controls")
 print(retried.provenance)
 panels = {
@@ -901,7 +912,7 @@ means = means.rename_axis(["setting", "model"]).reset_index()
 chosen = means.sort_values("valid_mrr").groupby("model").last().loc[list(retried.recipe.variants)]
 chosen.rename_axis(None).round(3)
 
-# %%
+# %% tags=["slide-more"]
 full, plain, loops = (chosen.loc[name] for name in ("SACN", "Conv-TransE", "self-loops only"))
 claim(
     loops.mrr - plain.mrr > 0.5 * (full.mrr - plain.mrr),
@@ -988,7 +999,7 @@ claim(
 # width, learning rate and softmax loss, and a short budget of 24 epochs. TransE uses the L2
 # distance.
 
-# %%
+# %% tags=["slide"]
 crossed = load_record("encoders-world")
 print(crossed.provenance)
 decoder_names = {"transe-l2": "TransE", "distmult": "DistMult", "conve": "ConvE"}
@@ -1003,7 +1014,7 @@ grid, spread = (
 print(f"The largest standard deviation over the seeds is {spread.max(axis=None):.3f}.")
 viz.heatmap(grid, "test MRR", "Encoders by decoders (recorded, mean of the seeds)", digits=3)
 
-# %%
+# %% tags=["slide-more"]
 over_control = grid - grid.loc["no encoder"]
 claim(over_control.loc["WGCN"] < -0.015, "On this budget, WGCN makes all three decoders worse.")
 relational = over_control.loc[["R-GCN", "CompGCN"]]
@@ -1073,13 +1084,13 @@ claim(over_control["ConvE"].drop("no encoder") < -0.04, "All three encoders hurt
 # of section 5.11 in mind, Conv-TransE has its own learning rate, and the better of two dropout rates
 # on validation. Here are the test MRRs.
 
-# %%
+# %% tags=["slide"]
 fb15k = load_record("sacn-fb15k-237")
 print(fb15k.provenance)
 scale = beside_published(fb15k).loc["fb15k-237"]
 scale.rename_axis(None).round(3)
 
-# %%
+# %% tags=["slide-more"]
 claim((scale.published - scale.ours).between(0, 0.035), "Both are within 0.035 of the paper.")
 claim(0 < scale.ours["sacn"] - scale.ours["conv-transe"] < 0.015, "SACN leads by less than 0.015.")
 
@@ -1172,7 +1183,8 @@ figures.relation_weights((learned / learned.loc["(self-loop)"]).drop("(self-loop
 # %% [markdown]
 # All this is one seed. Before you rely on an order, tune every model on validation and repeat with
 # more seeds, as chapter 8 does.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - WGCN is a GCN whose adjacency matrix is a learned, weighted sum of one matrix for each relation.
@@ -1186,7 +1198,8 @@ figures.relation_weights((learned / learned.loc["(self-loop)"]).drop("(self-loop
 # - Whether an encoder helps depends on the decoder that follows it, and on the training budget.
 # - On FB15k-237, with one seed, our SACN leads a lightly tuned Conv-TransE by about 0.01 in MRR.
 # - A control needs tuning as much as the model does. An untuned one flatters the model.
-#
+
+# %% [markdown]
 # <details><summary><b>Can the encoder tell (Lisbon, city in, Portugal) from (Portugal, city in, Lisbon)?</b></summary>
 #
 # No. Both give the same two edges with the same weight. The authors' code has a second weight for
@@ -1217,6 +1230,88 @@ figures.relation_weights((learned / learned.loc["(self-loop)"]).drop("(self-loop
 #
 # </details>
 #
+# ## Pencil and paper
+#
+# ### Problem 5A: What one number a relation can say
+#
+# Take two WGCN layers, with the weights $\alpha_r$ in the first and $\beta_r$ in the second. For
+# parts 1 and 2, leave out the self-loops, batch norm and $\sigma$.
+#
+# 1. A message goes from node $j$ along an edge of relation $r$, and then along one of relation $s$ to
+#    node $i$. Find the weight $w(r, s)$ with which this walk brings $j$'s vector to $i$.
+# 2. You want "currency, then borders" and "borders, then city in" to count, but not "borders, then
+#    borders". Show that no weights can do it.
+# 3. Now restore the rest. In training, batch norm removes a layer's scale, so multiplying all of its
+#    $\alpha$, with $\alpha_\text{self}$, by any $c > 0$ leaves the loss $\mathcal L$ unchanged. Show
+#    that a step of plain gradient descent can never shorten the vector $\boldsymbol\alpha$ of these
+#    weights.
+#
+# <details><summary><b>Solution</b></summary>
+#
+# **1.** The output is
+# $\big(\sum_s \beta_s \mathbf A_s\big) \big(\sum_r \alpha_r \mathbf A_r\big) \mathbf H \mathbf W_1 \mathbf W_2$.
+# Multiplied out, that is
+#
+# $$\sum_{r, s} \alpha_r \beta_s\, \mathbf A_s \mathbf A_r\, \mathbf H \mathbf W_1 \mathbf W_2.$$
+#
+# Entry $(i, j)$ of $\mathbf A_s \mathbf A_r$ counts the walks from $j$ to $i$ by $r$ and then $s$. So
+# each has the weight $w(r, s) = \alpha_r \beta_s$. The matrices $\mathbf W$ are the same for all.
+#
+# **2.** The first walk needs $\beta_\text{borders} \ne 0$, and the second needs
+# $\alpha_\text{borders} \ne 0$. Then their product, the weight of the third, is not zero either. The
+# second layer cannot ask by which relation a message reached its sender. (Chapter 11 gives each
+# relation a *vector* of weights, and lifts this limit.)
+#
+# **3.** Differentiate $\mathcal L(c \boldsymbol\alpha) = \mathcal L(\boldsymbol\alpha)$ by $c$, at
+# $c = 1$. This gives $\boldsymbol\alpha \cdot \mathbf g = 0$, where $\mathbf g$ is the gradient by
+# $\boldsymbol\alpha$. So a step of size $\eta$ is at right angles to $\boldsymbol\alpha$, and
+#
+# $$\lVert \boldsymbol\alpha - \eta\, \mathbf g \rVert^2 = \lVert \boldsymbol\alpha \rVert^2 + \eta^2 \lVert \mathbf g \rVert^2.$$
+#
+# The weights can grow with no change in what the layer does. Only their ratios mean anything, which
+# is why section 5.8 divides by the self-loop's.
+#
+# </details>
+#
+# ### Problem 5B: Why the decoder needs its ReLU
+#
+# Two heads and two relations make four queries. The tail $t_1$ should beat $t_2$ for $(h_1, r_1, ?)$
+# and $(h_2, r_2, ?)$, and $t_2$ should beat $t_1$ for $(h_1, r_2, ?)$ and $(h_2, r_1, ?)$. Think of
+# two countries, each of which exports what the other imports. Leave out batch norm and dropout.
+#
+# 1. Remove both ReLUs from Conv-TransE. Show that it cannot get all four right, with any kernels.
+# 2. Show that TransE with the L2 distance cannot either.
+# 3. With the ReLUs, get all four right, using $d = 2$ and four kernels of width 1.
+#
+# <details><summary><b>Solution</b></summary>
+#
+# **1.** The convolution and the projection are both linear, so
+# $\mathbf q = \mathbf h \mathbf U + \mathbf r \mathbf V$ for some matrices $\mathbf U$ and
+# $\mathbf V$. The lead of $t_1$ over $t_2$ is $\mathbf q \cdot (\mathbf t_1 - \mathbf t_2)$, which has
+# the form $\Delta(h, r) = a(h) + b(r)$. Hence
+#
+# $$\Delta(h_1, r_1) + \Delta(h_2, r_2) = \Delta(h_1, r_2) + \Delta(h_2, r_1).$$
+#
+# We need both terms on the left to be positive, and both on the right to be negative, which is
+# impossible.
+#
+# **2.** Squaring the distances changes no order. In the lead of $t_1$, the term
+# $\lVert \mathbf h + \mathbf r \rVert^2$ cancels, and leaves
+#
+# $$2\, (\mathbf h + \mathbf r) \cdot (\mathbf t_1 - \mathbf t_2) - \lVert \mathbf t_1 \rVert^2 + \lVert \mathbf t_2 \rVert^2.$$
+#
+# This too has the form $a(h) + b(r)$.
+#
+# **3.** Let $\mathbf h_1 = \mathbf r_1 = (1, 0)$ and $\mathbf h_2 = \mathbf r_2 = (-1, 0)$, and write
+# $x$ and $y$ for the first coordinates of a query's head and relation. Take the kernels
+# $(u, v) = (1, 1)$, $(-1, -1)$, $(1, -1)$ and $(-1, 1)$. Since
+# $\operatorname{ReLU}(z) + \operatorname{ReLU}(-z) = \lvert z \rvert$, the projection can add the
+# maps in pairs, to make $\mathbf q = (\lvert x + y \rvert, \lvert x - y \rvert)$. That is $(2, 0)$
+# for the first two queries, and $(0, 2)$ for the others. So $\mathbf t_1 = (1, 0)$ and
+# $\mathbf t_2 = (0, 1)$ will do. It is the ReLU that lets the relation change *how* the head is read.
+#
+# </details>
+#
 # ## Open problems
 #
 # - When does a weight for each relation pay? Try section 5.13 on a graph with many relations.
@@ -1229,8 +1324,9 @@ figures.relation_weights((learned / learned.loc["(self-loop)"]).drop("(self-loop
 #   for knowledge base completion*. AAAI. [arXiv:1811.04441](https://arxiv.org/abs/1811.04441).
 #   Code:
 #   [JD-AI-Research-Silicon-Valley/SACN](https://github.com/JD-AI-Research-Silicon-Valley/SACN).
-# - Zhang et al. (2022). *Rethinking graph convolutional networks in knowledge graph completion*.
-#   WWW. [arXiv:2202.05679](https://arxiv.org/abs/2202.05679). Code:
+#   The independent port to DGL is [maqy1995/sacn_dgl](https://github.com/maqy1995/sacn_dgl).
+# - Zhang, Wang, Ye and Wu (2022). *Rethinking graph convolutional networks in knowledge graph
+#   completion*. WWW. [arXiv:2202.05679](https://arxiv.org/abs/2202.05679). Code:
 #   [MIRALab-USTC/GCN4KGC](https://github.com/MIRALab-USTC/GCN4KGC).
 # - Li, Shomer, Ding, Wang, Ma, Shah, Tang and Yin (2023). *Are message passing neural networks really
 #   helpful for knowledge graph completion?* ACL.
@@ -1238,8 +1334,9 @@ figures.relation_weights((learned / learned.loc["(self-loop)"]).drop("(self-loop
 # - Dettmers, Minervini, Stenetorp and Riedel (2018). *Convolutional 2D knowledge graph embeddings*.
 #   AAAI. ConvE. Its later figures are from
 #   [its issue tracker](https://github.com/TimDettmers/ConvE/issues/31).
-# - The port of SACN to DGL: [maqy1995/sacn_dgl](https://github.com/maqy1995/sacn_dgl).
-# - CompGCN's figure: Table 4 of its paper, and
+# - Vashishth, Sanyal, Nitin and Talukdar (2020). *Composition-based multi-relational graph
+#   convolutional networks*. ICLR. [arXiv:1911.03082](https://arxiv.org/abs/1911.03082).
+#   CompGCN. Its figure for WGCN is from its Table 4, and
 #   [its issue tracker](https://github.com/malllabiisc/CompGCN/issues/8).
 #
 # To read an exercise's solution, put its name between the quotes.

@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 6. KBGAT: attention, and a leak
 #
 # In 2019 Nathani, Chauhan, Sharma and Kaul reported an MRR of **0.518** on the benchmark
@@ -10,7 +10,8 @@
 # The bug was not in the model, and not in the evaluator. No test fact was ever shown to the model
 # as true. The bug sat in a few lines that look more careful than the correct ones, and you might
 # well have written them. This chapter builds the method properly, and then hands you those lines.
-#
+
+# %% [markdown]
 # **In this chapter you will**
 #
 # - build attention over triples and the ConvKB decoder, and train them with your own functions;
@@ -63,24 +64,26 @@ world = kgtutor.load("world")
 # entity reaches its vector only slowly, through the gradients of other triples. Chapter 3 offered a
 # direct route: compute the entity's vector *from* its neighbours.
 
-# %%
+# %% tags=["slide"]
 figures.two_roles()
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Christopher Nolan is a brother and a director. To guess his next film, *writes with* is good
 # evidence and *brother of* is poor. But both edges come from the same person, so neither layer of
 # chapter 3 can tell them apart.
-#
+
+# %% [markdown]
 # | Layer | An edge's weight depends on | The edge delivers |
 # |---|---|---|
 # | GCN | the degrees of its ends: fixed | the sender's vector |
 # | GAT | the vectors of its ends: learned | the sender's vector |
 # | KBGAT | the vectors of its ends **and of its relation** | a vector for the **whole triple** |
-#
-# Around that last row the paper builds three stages. Each starts from a copy of the vectors that
-# the one before has learned.
 
-# %%
+# %% [markdown] tags=["slide"]
+# Around this layer the paper builds three stages. Each starts from a copy of the vectors that the
+# one before has learned.
+
+# %% tags=["slide-more"]
 figures.architecture()
 
 # %% [markdown]
@@ -89,7 +92,8 @@ figures.architecture()
 # A training triple with head $j$, relation $k$ and tail $i$ is an edge $j \to i$. We write
 # $\mathbf h_i$ for an entity's vector and, as the paper does, $\mathbf g_k$ for a relation's (the
 # $\mathbf r$ of other chapters). Both have $d$ numbers.
-#
+
+# %% [markdown] tags=["slide"]
 # An **attention head** takes four steps.
 #
 # **1. Describe each edge.** Join the three vectors end to end ($\Vert$), and project them to
@@ -108,7 +112,8 @@ figures.architecture()
 # **4. Add up.** The result $\mathbf z_i$ is a weighted mean of the descriptions.
 #
 # $$\alpha_{ijk} = \frac{\exp b_{ijk}}{\sum_{(n, r) \in \mathcal I(i)} \exp b_{inr}} \qquad\qquad \mathbf z_i = \sum_{(j, k) \in \mathcal I(i)} \alpha_{ijk}\,\mathbf c_{ijk}$$
-#
+
+# %% [markdown] tags=["slide"]
 # **By hand.** Take $d = 2$, and read the coordinates as (family, film). Choose $\mathbf W_1$ so
 # that $\mathbf c_{ijk} = \mathbf h_j + \mathbf g_k$, and let $\mathbf w_2 = (-1, 1)$, a head that
 # cares about films.
@@ -118,7 +123,8 @@ figures.architecture()
 # | Jonathan, brother of | (1, 0) | (1, 0) | (2, 0) | −2 | −0.4 | 0.67 | 0.06 |
 # | Jonathan, writes with | (1, 0) | (−1, 1) | (0, 1) | 1 | 1 | 2.72 | 0.25 |
 # | Inception, directed by | (0, 1) | (0, 1) | (0, 2) | 2 | 2 | 7.39 | 0.69 |
-#
+
+# %% [markdown]
 # So $\mathbf z \approx (0.12, 1.62)$: this head sees Christopher as a director. Jonathan counts
 # four times as much as a co-writer as he does as a brother. Move the sliders to make a head that
 # cares about family. Then switch the relations off, and try to separate Jonathan's two edges.
@@ -215,7 +221,7 @@ hint("attention_head")
 # %%
 show_source(literal.triple_attention, folded=True)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 6.3 From a head to an encoder
 #
 # **Several heads.** One head has one $\mathbf w_2$, and so one opinion of what matters. The first
@@ -234,7 +240,8 @@ show_source(literal.triple_attention, folded=True)
 # $\mathbf W_E$, and scales the sum to length 1. With $\mathbf z_i'$ for the second layer's result,
 #
 # $$\mathbf h_i'' = \frac{\mathbf u_i}{\lVert \mathbf u_i \rVert_2}, \qquad \mathbf u_i = \mathbf h_i \mathbf W_E^\top + \operatorname{ELU}(\mathbf z_i').$$
-#
+
+# %% [markdown]
 # ### Exercise 6.4: Keep yourself in the picture
 #
 # implement · ★☆☆ · 3 min · about 1 line
@@ -250,7 +257,7 @@ def encoder_output(entities: Tensor, z: Tensor, residual: Tensor) -> Tensor:
 
 check(encoder_output)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ### Auxiliary edges
 #
 # A message moves one step a layer, and is averaged with others at each stop. To let distant
@@ -258,7 +265,7 @@ check(encoder_output)
 # edge**, and competes in the same softmax as the real ones. (These have nothing to do with chapter
 # 4's auxiliary facts.)
 
-# %%
+# %% tags=["slide-more"]
 figures.auxiliary_edge()
 
 # %% [markdown]
@@ -348,19 +355,21 @@ check(margin_loss)
 # A distance is a rigid judge. Stage 3 replaces it with **ConvKB** (Nguyen et al., 2018), a small
 # network that learns how to compare three vectors. From here on $\mathbf h$, $\mathbf r$ and
 # $\mathbf t$ are the decoder's copies of the encoder's outputs.
-#
-# Stand them side by side, as an image with $d$ rows and 3 columns. A **filter** is three weights
-# $\boldsymbol\omega_m$ and a bias $\beta_m$, and it turns each row $u$ into one number. (Chapter 5
-# calls this a kernel. It has nothing to do with filtered ranks.) Apply a ReLU, and
-# add everything up with learned weights $v_{mu}$. With $M$ filters,
+
+# %% [markdown] tags=["slide"]
+# Stand the three vectors side by side, as an image with $d$ rows and 3 columns. A **filter** is
+# three weights $\boldsymbol\omega_m$ and a bias $\beta_m$, and it turns each row $u$ into one
+# number. (Chapter 5 calls this a kernel. It has nothing to do with filtered ranks.) Apply a ReLU,
+# and add everything up with learned weights $v_{mu}$. With $M$ filters,
 #
 # $$f(h, r, t) = \sum_{m=1}^{M} \sum_{u=1}^{d} v_{mu} \operatorname{ReLU}\big(\omega_{m1} h_u + \omega_{m2} r_u + \omega_{m3} t_u + \beta_m\big).$$
-#
+
+# %% [markdown] tags=["slide"]
 # Here are the filters $(1, 1, -1)$ and $(0, 1, 1)$ at work, with no biases. Check the top row:
 # $2 + 1 - 1 = 2$, and $1 + 1 = 2$. In the last panel, every $v_{mu}$ is $-1$ for the first filter
 # and 1 for the second.
 
-# %%
+# %% tags=["slide-more"]
 figures.convkb(
     image=torch.tensor([[2.0, 1.0, 1.0], [0.0, 1.0, 2.0], [1.0, -2.0, 0.0]]),
     filters=torch.tensor([[1.0, 1.0, -1.0], [0.0, 1.0, 1.0]]),
@@ -488,7 +497,7 @@ show_source(kbgat.KBGAT, folded=True)
 # the edges of each length receive.
 
 
-# %%
+# %% tags=["slide"]
 def watch_attention(model, row: dict) -> dict:
     if row["stage"] != "encoder":
         return {}
@@ -503,7 +512,7 @@ figures.stages(run.history, baseline=run.evaluate("valid").baseline.mrr)
 result = run.evaluate()
 result
 
-# %%
+# %% tags=["slide-more"]
 best = run.history.groupby("stage").valid_mrr.max()
 claim(result.mrr >= 1.75 * result.baseline.mrr, "KBGAT has at least 1.75 times the baseline's MRR.")
 claim(0 < best.encoder - best.transe < 0.1, "The encoder improves a little on TransE.")
@@ -558,7 +567,7 @@ viz.explore(
 # FB15k-237, the paper shows direct neighbours gaining weight in mid-training, and the hops evening
 # out later.
 
-# %%
+# %% tags=["slide"]
 edges = model.edges
 in_degree = edges.receiver.bincount()[edges.receiver]
 shares = model.attention_weights()["layer 2"] * in_degree
@@ -570,7 +579,7 @@ figures.attention_overview(shares, by_hop)
 # kind stand out. But small differences could still matter, and the way to find out is to intervene.
 # We replace the trained attention with a plain mean, and score the encoder again.
 
-# %%
+# %% tags=["slide-more"]
 flattened = deepcopy(model)
 for layer in (*flattened.encoder.heads, flattened.encoder.output):
     layer.softmax = kbgat.uniform_weights
@@ -599,7 +608,7 @@ claim(abs(learned.mrr - flat.mrr) < 0.02, "Erasing the learned attention hardly 
 # without relations. We recorded those two and several more. With "no inverse edges", messages flow
 # from head to tail only. Error bars are standard deviations over seeds.
 
-# %%
+# %% tags=["slide"]
 ablations = load_record("kbgat-world-ablations")
 print(ablations.provenance)
 figures.ablations(ablations.summary())
@@ -623,12 +632,13 @@ claim(
 )
 claim(mrr["no pretraining"] > mrr["TransE alone"], "The encoder alone is ahead of TransE alone.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The encoder is worth having, and here ConvKB is not. But the benefit does not come from the part
 # in the paper's title: a model trained with **uniform attention does just as well**. Plain
 # averaging, and the further training that comes with it, is enough. No single change moves the
 # score by much more than the seeds do. Even from random vectors, the encoder passes TransE.
-#
+
+# %% [markdown]
 # Auxiliary edges matter little, as in the paper. Taking the relations out of the messages costs
 # nothing, which is unlike the paper. One likely reason is that in `world` the sender gives the
 # relation away: an edge from a time zone is about time zones. A graph with more Jonathans would be
@@ -638,7 +648,8 @@ claim(mrr["no pretraining"] > mrr["TransE alone"], "The encoder alone is ahead o
 #
 # In the plain form, both halves of KBGAT are slow. Each has an exact shortcut, which the **fast
 # form** in `kgtutor/models/fast/kbgat.py` takes.
-#
+
+# %% [markdown] tags=["slide"]
 # ### Project entities, not edges
 #
 # Step 1 builds a vector for every edge, and there are far more edges than entities. Cut
@@ -651,7 +662,8 @@ claim(mrr["no pretraining"] > mrr["TransE alone"], "The encoder alone is ahead o
 # sender and the relation:
 #
 # $$b_{ijk} = \operatorname{LeakyReLU}(p_i + s_j + q_k).$$
-#
+
+# %% [markdown]
 # Step 4's sum over the edges into $i$ splits too:
 #
 # $$\mathbf z_i = \Big(\sum \alpha_{ijk}\Big)\,\mathbf h_i \mathbf A^\top + \sum \alpha_{ijk}\,\mathbf h_j \mathbf B^\top + \sum \alpha_{ijk}\,\mathbf g_k \mathbf C^\top.$$
@@ -771,7 +783,7 @@ with torch.no_grad():
         lambda: scorer.candidates(*asked.T),
     )
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 6.8 The leak
 #
 # We now have a decent model that gains a little over TransE. The paper found something else. These
@@ -786,7 +798,8 @@ with torch.no_grad():
 # | ConvKB | 0.265 | 0.430 | 0.289 | 0.614 |
 # | KBGAT, **with the leak** | 0.440 | 0.530 | 0.518 | 0.904 |
 # | *mean edges into an entity* | 2.12 | 1.98 | 18.71 | 82.15 |
-#
+
+# %% [markdown]
 # KBGAT's lead over DistMult is small or absent on the two sparse graphs, and huge on the two dense
 # ones. The natural reading is that attention thrives when it has many neighbours to choose from.
 # Keep that reading in mind, and look at how the *negatives* were made. These are the made-up
@@ -803,7 +816,7 @@ with torch.no_grad():
 # on.
 
 
-# %%
+# %% tags=["slide", "slide-code"]
 def sampler_and_filter(graph: KnowledgeGraph) -> tuple[Callable, KnownAnswers]:
     """-> sample(entity [B], relation [B], count) -> [B, count], and the evaluator's filter"""
     triples = torch.cat([graph.train, graph.valid, graph.test])
@@ -823,7 +836,7 @@ check(sampler_and_filter)
 # %%
 hint("sampler_and_filter")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ### Silence is information
 #
 # A teacher knows the exam's answers, and has promised not to reveal them. All term she drills you
@@ -840,7 +853,8 @@ hint("sampler_and_filter")
 # | a training answer | pushed up | pushed up |
 # | a false answer | pushed down | pushed down |
 # | **a held-out answer** | **pushed down** | **left alone** |
-#
+
+# %% [markdown]
 # A clean sampler treats the last two rows alike, because it cannot tell them apart. Telling them
 # apart is the very task that the test sets. With the leak, the difference is written into the
 # training signal. Filtering then removes the first row from the ranking, and the test answer is
@@ -850,7 +864,7 @@ hint("sampler_and_filter")
 # answer in each epoch, as in the authors' decoder. `LeakySampler` is the library's deliberate copy
 # of the mistake.
 
-# %%
+# %% tags=["slide"]
 known = KnownAnswers(world.train, world.num_entities, world.num_relations)
 samplers = {"clean": wrong_answers, "leaky": LeakySampler(torch.cat([world.valid, world.test]))}
 examples = {
@@ -876,12 +890,13 @@ def draws(query: str, epochs: int) -> viz.Plot:
 
 viz.explore(draws, query=viz.choice("query", examples), epochs=viz.slider("epochs", 1, 200, 20))
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # On the left the held-out members of the United Nations are lost in the crowd. On the right you can
 # read them off. Now try the other queries: the fewer training answers a query has, the longer the
 # crowd takes to lift off the floor. With none, it never does.
-#
-# We can put a number on that. Let $n_{hr}$ and $n_{rt}$ count the training answers of $(h, r, ?)$
+
+# %% [markdown] tags=["slide"]
+# We can put a number on the leak. Let $n_{hr}$ and $n_{rt}$ count the training answers of $(h, r, ?)$
 # and $(?, r, t)$. In each epoch the $n_{hr}$ training triples draw $K$ false tails each, from the
 # $N - n_{hr}$ entities that are left, and likewise for heads. So a clean sampler draws the test
 # triple $(h, r, t)$ as a negative
@@ -894,7 +909,8 @@ viz.explore(draws, query=viz.choice("query", examples), epochs=viz.slider("epoch
 #
 # **The leak is strongest in dense graphs.** So the pattern in the published table, which looked
 # like evidence for attention, is just what the leak would produce by itself.
-#
+
+# %% [markdown]
 # ### Exercise 6.14: How much does it give away?
 #
 # implement · ★★☆ · 7 min · about 3 lines
@@ -911,7 +927,7 @@ def expected_draws(train: Tensor, test: Tensor, num_entities: int, negatives: in
 
 check(expected_draws)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 6.9 Winning without a model
 #
 # If the sampler gives the answers away, we should not need a model to collect them. Here is a
@@ -919,7 +935,7 @@ check(expected_draws)
 # triple is drawn, and scores a triple by **minus its tally**.
 
 
-# %%
+# %% tags=["slide-more"]
 def counter_mrr(kg: KnowledgeGraph, sampler: Callable, checkpoints: list[int]) -> pd.Series:
     size, count = kg.num_entities, kg.num_relations
     known, tally = KnownAnswers(kg.train, size, count), torch.zeros(count, size, size).short()
@@ -1011,7 +1027,7 @@ leaked
 # If our account is right, the gain should go to the test triples that were spared the most. So we
 # sort them by section 6.8's formula, which we call their *exposure*, into three equal groups.
 
-# %%
+# %% tags=["slide"]
 index = KnownAnswers(world.train, world.num_entities, world.num_relations)
 n = index.span(*result.queries.T[:2])[1].view(2, -1)  # training answers of both queries
 exposure = pd.Series((n / (world.num_entities - n)).sum(0).repeat(2))
@@ -1020,7 +1036,7 @@ both = pd.DataFrame({"clean": result.per_query()["mrr"], "leaky": leaked.per_que
 by_exposure = both.groupby(thirds, observed=True).mean()
 figures.clean_and_leaky(by_exposure, "Where the leak helps", ylabel="exposure")
 
-# %%
+# %% tags=["slide-more"]
 gain = by_exposure.leaky - by_exposure.clean
 claim(leaked.mrr > result.mrr + 0.05, "The leak raises the test MRR by more than 0.05.")
 claim(
@@ -1040,7 +1056,7 @@ claim(lift > best.decoder - best.transe, "It gains more from the leak than from 
 # both samplers on it, with the paper's split, the paper's losses and a small decoder. We also
 # removed the encoder, so that TransE feeds ConvKB directly.
 
-# %%
+# %% tags=["slide"]
 records = {"clean": load_record("kbgat-kinship"), "leaky": load_record("kbgat-kinship-leak")}
 kinship, spread = (
     pd.DataFrame({name: record.summary()[column] for name, record in records.items()})
@@ -1049,7 +1065,7 @@ kinship, spread = (
 print(*(record.provenance for record in records.values()), sep="\n")
 figures.clean_and_leaky(kinship, "Kinship (the leaky scores are not valid results)", errors=spread)
 
-# %%
+# %% tags=["slide-more"]
 claim(kinship.leaky - kinship.clean > 0.1, "The leak adds over 0.1, encoder or not.")
 claim(kinship.diff().iloc[1].abs() < 0.03, "The encoder changes the MRR by under 0.03.")
 claim(kinship.clean["KBGAT"] < 0.8, "Our clean KBGAT is short of the 0.833 published for ConvE.")
@@ -1058,13 +1074,15 @@ claim(kinship.clean["KBGAT"] < 0.8, "Our clean KBGAT is short of the 0.833 publi
 # The leak helps just as much when there is no attention in the model at all. Our model is small,
 # and trains for seconds, so these are not the best scores that KBGAT can reach. The gap between
 # clean and leaky is the result.
-#
+
+# %% [markdown] tags=["slide"]
 # ### Making sure that it cannot happen
 #
 # Reading code for leaks is unreliable: this one passed for diligence. Test the property that you
 # want. **If training does not depend on the test triples, then replacing them cannot change a
 # single weight.**
-#
+
+# %% [markdown]
 # ### Exercise 6.16: A test that catches it
 #
 # **core** · implement · ★☆☆ · 5 min · about 4 lines
@@ -1148,7 +1166,8 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 # Ties show as a gap between the rules. A leak leaves no gap, since the model really does rank the
 # test answers higher. No check on the evaluator can find it. With that in mind, read the
 # re-evaluation.
-#
+
+# %% [markdown] tags=["slide"]
 # | MRR on FB15k-237 (Sun et al., 2020) | as reported | best | expected | worst |
 # |---|---|---|---|---|
 # | ConvE | 0.325 | 0.324 | 0.324 | 0.324 |
@@ -1159,7 +1178,8 @@ claim(by_rule.best.idxmax() == "dead ReLUs" and gap.max() > 0.4, "Best-case ties
 # ConvE stands. ConvKB and another scorer, CapsE, owed their scores to ties. KBGAT has the same
 # score under every rule: **its fall was the leak's doing, and not the ties'.** (Even with the leak,
 # a run logged in the study's repository reached only 0.433.)
-#
+
+# %% [markdown]
 # So the claim that KBGAT was the state of the art does not hold. Nor is 0.157 the last word on the
 # method: the NeuralKG library lists 0.19 in one place and 0.28 in another for its own leak-free
 # version. All three are below ConvE. The authors have acknowledged the bug, and it could be found
@@ -1268,7 +1288,8 @@ figures.stages(rivals["clean"].history, baseline=rivals["frequency"].evaluate("v
 # %% [markdown]
 # All this is one seed, with default settings. Before you rely on a gap, tune on validation with the
 # clean sampler, and repeat with more seeds, as chapter 8 does.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - KBGAT attends over **triples**. The relation helps to set an edge's weight, and is part of its
@@ -1284,7 +1305,8 @@ figures.stages(rivals["clean"].history, baseline=rivals["frequency"].evaluate("v
 # - Without the leak, our run on FB15k-237 is about level with a tuned TransE.
 # - Two cheap checks: swap the test set and compare the weights, and compare best-case with
 #   worst-case ties.
-#
+
+# %% [markdown]
 # <details><summary><b>A clean sampler teaches the model that some true facts are false. Is that not worse?</b></summary>
 #
 # It is a real cost, and one that you cannot escape in use. The facts that you want to discover are
@@ -1305,6 +1327,74 @@ figures.stages(rivals["clean"].history, baseline=rivals["frequency"].evaluate("v
 # Not quite. The weights are fixed, but each message still contains its relation's vector, and the
 # auxiliary edges are still there. The encoder knows which relations an entity takes part in, though
 # a sum of linear terms cannot say which neighbour came by which relation.
+#
+# </details>
+#
+# ## Pencil and paper
+#
+# ### Problem 6A: A weight is not an influence
+#
+# An attention head gives $\mathbf z = \sum_j \alpha_j \mathbf c_j$, where $\alpha$ is the softmax of
+# the logits $b_j$ of one entity's edges. There are at least two edges.
+#
+# 1. Hold the $\mathbf c_j$ fixed, and show that
+#    $\partial \mathbf z / \partial b_j = \alpha_j (\mathbf c_j - \mathbf z)$.
+# 2. Delete edge $j$, and let the softmax share out its weight. By how much does $\mathbf z$ move?
+# 3. Take $\mathbf w_2 = (1, 0)$, and three edges with $\mathbf c = (\ln 2, 0)$, $(0, 10)$ and
+#    $(0, -10)$. Which has the largest weight? Whose deletion moves $\mathbf z$ least?
+#
+# <details><summary><b>Solution</b></summary>
+#
+# **1.** Write $\mathbf z = \mathbf s / Z$, with $\mathbf s = \sum_k e^{b_k} \mathbf c_k$ and
+# $Z = \sum_k e^{b_k}$. By the quotient rule,
+#
+# $$\frac{\partial \mathbf z}{\partial b_j} = \frac{e^{b_j} \mathbf c_j}{Z} - \frac{\mathbf s\, e^{b_j}}{Z^2} = \alpha_j (\mathbf c_j - \mathbf z).$$
+#
+# So attention learns only from the *differences* between messages. If they are alike, almost no
+# gradient reaches the logits, and weights that start even stay even.
+#
+# **2.** The other edges keep their proportions, and their weights had added up to $1 - \alpha_j$. So
+# the new output is $\mathbf z' = (\mathbf z - \alpha_j \mathbf c_j) / (1 - \alpha_j)$, and
+#
+# $$\mathbf z' - \mathbf z = \frac{\alpha_j}{1 - \alpha_j}\, (\mathbf z - \mathbf c_j).$$
+#
+# **3.** The logits are $\ln 2$, 0 and 0, so the weights are $\frac12$, $\frac14$ and $\frac14$, and
+# $\mathbf z \approx (0.35, 0)$. Deleting the first edge moves $\mathbf z$ by $0.35$. Deleting either
+# of the others moves it by $\frac13 \sqrt{0.35^2 + 10^2} \approx 3.3$. The edge with the most
+# attention matters least, by a factor of nearly ten.
+#
+# </details>
+#
+# ### Problem 6B: How long until the leak tells all?
+#
+# A query has $n$ training answers, one held-out answer, and $m = N - n - 1$ false candidates. The
+# sampler has drawn $D$ negatives for it, uniformly and independently. Score each candidate by minus
+# its tally, as in section 6.9, but count this query's draws only. Ranks are filtered, and ties take
+# their expected rank.
+#
+# 1. Find the held-out answer's expected rank under the clean sampler.
+# 2. Find it under the leaky one.
+# 3. Show that, with the leak, $D \ge m \ln m$ draws bring it to $1.5$ or better. With $n = 8$, and 20
+#    negatives for each training answer in an epoch, how many epochs is that for Kinship
+#    ($N = 104$), and for WN18RR ($N = 40{,}943$)?
+#
+# <details><summary><b>Solution</b></summary>
+#
+# **1.** The clean sampler treats the answer and its $m$ rivals alike. By symmetry, each of these
+# $m + 1$ has the same expected rank, which must be their average, $m / 2 + 1$. That is chance,
+# whatever $D$ is.
+#
+# **2.** The answer's tally stays at 0, so no rival beats it, and those that were never drawn tie with
+# it. A given rival escapes one draw with probability $1 - 1/m$, and so all of them with probability
+# $(1 - 1/m)^D$. Each tie costs half a place (section 1.5). So
+#
+# $$\mathbb E[\text{rank}] = 1 + \frac m2 \Big(1 - \frac1m\Big)^D.$$
+#
+# **3.** Since $1 - x \le e^{-x}$, we have $(1 - 1/m)^D \le e^{-D/m} \le 1/m$, and the rank is at most
+# $1 + \frac12$. An epoch makes 160 draws. For Kinship, $m = 95$ and $m \ln m \approx 433$, which takes
+# **3 epochs**. For WN18RR, $m \ln m \approx 435{,}000$, which takes about **2,700**. The authors'
+# decoder trains for 200: ample for one graph, and far too few for the other. Compare their two
+# columns in the table of section 6.8.
 #
 # </details>
 #
@@ -1330,8 +1420,11 @@ figures.stages(rivals["clean"].history, baseline=rivals["frequency"].evaluate("v
 #   [the first author confirms the leak](https://github.com/svjan5/kg-reeval/issues/4).
 # - Nguyen, Nguyen, Nguyen and Phung (2018). *A novel embedding model for knowledge base completion
 #   based on convolutional neural network*. NAACL. ConvKB.
-# - [NeuralKG](https://github.com/zjukg/NeuralKG): `docs/source/result.md` and `README.md`.
-# - [LibKGE](https://github.com/uma-pi1/kge): `README.md`.
+# - NeuralKG (2022). Software: [zjukg/NeuralKG](https://github.com/zjukg/NeuralKG). The figures are
+#   from its `docs/source/result.md` and `README.md`.
+# - Ruffinelli, Broscheit and Gemulla (2020). *You CAN teach an old dog new tricks! On training
+#   knowledge graph embeddings*. ICLR. The tuned TransE is from the README of their library,
+#   [LibKGE](https://github.com/uma-pi1/kge).
 #
 # To read an exercise's solution, put its name between the quotes.
 

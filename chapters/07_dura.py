@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 7. DURA: a better penalty
 #
 # Tigers are felines. Lions are felines. Tigers are mammals. Are lions mammals?
@@ -10,7 +10,8 @@
 # **DURA**, the *duality-induced regulariser* of Zhang, Cai and Wang (2020), adds a term that says
 # so. It has no parameters and takes three lines of code. It comes from an identity that you learned
 # at school, $(a - b)^2 = a^2 - 2ab + b^2$.
-#
+
+# %% [markdown]
 # **In this chapter you will**
 #
 # - watch a model memorise a graph, and see what its score leaves undecided;
@@ -43,13 +44,13 @@ from kgtutor.runs import compare_runs
 start_chapter("dura")
 world = kgtutor.load("world")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 7.1 A graph is a tensor with holes
 #
 # Here are some relatives of the novelist Jin Yong, among them his cousin, the poet Xu Zhimo. The
 # dashed facts are true but unrecorded. You can guess both from the others.
 
-# %%
+# %% tags=["slide-more"]
 relatives = KnowledgeGraph.from_names(
     train=[
         ("Jin Yong", "cousin of", "Xu Zhimo"),
@@ -73,7 +74,8 @@ figures.slices(relatives)
 # A grey cell means *unknown*, not *false*. The query (Xu Jikai, child of, ?) picks out one row. As
 # in chapter 1, we score its cells, set aside the other known answers, and note the rank of the
 # hidden one. MRR is the mean of one over that rank.
-#
+
+# %% [markdown] tags=["slide"]
 # Chapter 2's bilinear models are also called **factorisation models**, as they fill in the tensor
 # with a product of small factors. Each entity has a vector of $d$ coordinates, and each relation a
 # matrix $\mathbf R_r$. The matrix carries the head to a **query vector** $\mathbf q$, and the
@@ -86,7 +88,8 @@ figures.slices(relatives)
 # | CP | diagonal, with $\mathbf r$ on the diagonal | one table for heads, another for tails | $\sum_k h_k r_k t_k$ |
 # | ComplEx | diagonal and complex | one complex table | $\operatorname{Re} \sum_k h_k r_k \bar t_k$ |
 # | RESCAL | any $d \times d$ matrix | one table | $\sum_{ij} h_i R_{ij} t_j$ |
-#
+
+# %% [markdown]
 # We store a complex vector as its real parts followed by its imaginary parts. ComplEx's score is
 # then an ordinary inner product too, so one argument will serve all three.
 #
@@ -126,13 +129,13 @@ check(score_tensor)
 # Here is ComplEx with nothing else. After each epoch we rank the training facts as well as the
 # validation facts.
 
-# %%
+# %% tags=["slide"]
 watch = {"track_train": True, "patience": None}  # rank training facts too, and never stop early
 plain = kgtutor.train("complex", world, **watch)
 print(f"{plain.num_parameters:,} parameters for {len(world.train):,} facts")
 figures.overfitting({"ComplEx, no regulariser": plain.history})
 
-# %%
+# %% tags=["slide-more"]
 last = plain.history.iloc[-1]
 claim(
     last.train_mrr > 0.98 and last.valid_mrr < last.train_mrr / 2,
@@ -161,7 +164,7 @@ def growth_of_score() -> float:
 
 check(growth_of_score)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 7.3 Two older penalties
 #
 # A **regulariser** $\Omega$ puts a price on the vectors that a fact uses. With a weight
@@ -175,7 +178,8 @@ check(growth_of_score)
 #
 # $$\Omega_\text{FRO} = \lVert \mathbf h \rVert^2 + \lVert \mathbf R_r \rVert_F^2 + \lVert \mathbf t \rVert^2,
 # \qquad \Omega_\text{N3} = \sum_k |h_k|^3 + |r_k|^3 + |t_k|^3.$$
-#
+
+# %% [markdown]
 # Why cubes? Suppose that one coordinate is to add $h_k r_k t_k = 8$ to a score. The split
 # $(8, 1, 1)$ costs 514 under N3. The even split $(2, 2, 2)$ is the cheapest, at 24, which is three
 # times the 8. That holds in general: at best, N3 charges each term of the score in proportion to
@@ -223,7 +227,7 @@ def squared_moduli(a: Tensor) -> Tensor:
 
 check(squared_moduli)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 7.4 What a score leaves undecided
 #
 # Back to the lions, in two dimensions. Let the query (felines, include, ?) have the vector
@@ -234,18 +238,20 @@ check(squared_moduli)
 # Now the model learns that tigers are mammals, with the vector $\mathbf p = (1, 1)$ for
 # (mammals, include, ?). Tigers score $2 + 3 = 5$. Lions score $2 - 3 = -1$.
 
-# %%
+# %% tags=["slide"]
 figures.felines({"Spread along the line: lions are left out": 3.0, "Gathered: lions follow": 0.4})
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # On the right, both tails lie near $\mathbf q$. They score just as well as felines, but now what
 # the model learns about one carries over to the other. For any query $\mathbf p$, two tails' scores
 # differ by at most $\lVert \mathbf p \rVert$ times the distance between the tails.
-#
+
+# %% [markdown]
 # In $d$ dimensions the dashed line becomes a flat space with $d - 1$ directions to wander in. A
 # distance model would never allow that. We want a little of its pull, without giving up the inner
 # product.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 7.5 The duality
 #
 # Give each factorisation model a twin, which the paper calls its **dual**. The twin has the same
@@ -259,7 +265,8 @@ figures.felines({"Spread along the line: lions are left out": 3.0, "Gathered: li
 # while paying a penalty. So keep the original model, and borrow the penalty. It is **basic DURA**:
 #
 # $$\Omega_\text{basic} = \lVert \mathbf h \mathbf R_r \rVert^2 + \lVert \mathbf t \rVert^2.$$
-#
+
+# %% [markdown]
 # Try it on the tigers at $(2, 3)$. The squared distance from $\mathbf q$ is 9. Twice the score is
 # 8, the penalty is $4 + 13 = 17$, and $8 - 17 = -9$. Now try it on the model that we trained, with
 # thousands of real facts. (`tail_query` makes $\mathbf q$.)
@@ -334,7 +341,7 @@ def cheapest_penalty() -> float:
 
 check(cheapest_penalty)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The penalty looks as if it only shrinks vectors. How can it pull two of them together? Read the
 # identity the other way round:
 #
@@ -343,23 +350,25 @@ check(cheapest_penalty)
 # The loss insists on a high score $f$. Once that is settled, the only saving left is to shorten
 # the distance. The sliders below never change the score. Make the penalty as small as you can.
 
-# %%
+# %% tags=["slide"]
 viz.explore(
     figures.geometry,
     length=viz.slider("length of the query", 1.0, 4.0, 1.2, 0.1),
     spread=viz.slider("tails' distance to the side", 0.0, 3.0, 2.0, 0.1),
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # There are two ways to waste: tails that stray to the side, and a query whose length differs from
 # its tails'. FRO would charge for the first too, since it also has $\lVert \mathbf t \rVert^2$.
 # What is new is the other term. FRO charges for $\mathbf h$ and $\mathbf R_r$ separately, and so
 # for every entry of the matrix, used or not. DURA charges for their product: the vector that
 # really meets the tail.
-#
+
+# %% [markdown]
 # Unlike in a distance model, the answers need not coincide. The pull is only as strong as
 # $\lambda$, and Xu Jikai's parents can stay apart if their other facts make it worth the price.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 7.6 The mirror, and DURA in full
 #
 # Basic DURA gathers tails that share a head. Heads that share a tail deserve the same. We can get
@@ -375,11 +384,13 @@ viz.explore(
 #
 # $$\Omega_\text{DURA} = \lambda_1 \big( \lVert \mathbf h \rVert^2 + \lVert \mathbf t \rVert^2 \big)
 # + \lambda_2 \big( \lVert \mathbf h \mathbf R_r \rVert^2 + \lVert \mathbf t \mathbf R_r^\top \rVert^2 \big).$$
-#
-# We leave both at 1. Here is the whole method. The blue and green boxes are chapter 2's model.
-# The orange ones are new, and are used only in training, so prediction costs what it did before.
 
-# %%
+# %% [markdown] tags=["slide"]
+# We leave $\lambda_1$ and $\lambda_2$ at 1. Here is the whole method. The blue and green boxes are
+# chapter 2's model. The orange ones are new, and are used only in training, so prediction costs
+# what it did before.
+
+# %% tags=["slide-more"]
 figures.architecture()
 
 # %% [markdown]
@@ -453,11 +464,11 @@ check(diagonal_dura)
 # The model `complex-dura` is the ComplEx of section 7.2 with the penalty added, and no other
 # change. `reg_weight` is $\lambda$. We take its default here, and tune it in section 7.9.
 
-# %%
+# %% tags=["slide"]
 with_dura = kgtutor.train("complex-dura", world, **watch)
 figures.overfitting({"ComplEx": plain.history, "ComplEx + DURA": with_dura.history})
 
-# %%
+# %% tags=["slide-more"]
 held_back = with_dura.history.iloc[-1]
 claim(
     held_back.train_mrr < last.train_mrr and held_back.valid_mrr > last.valid_mrr + 0.05,
@@ -472,7 +483,7 @@ claim(
 # names to know what to pass it: `h`, `r`, `t`, `hr`, `tr`, `h2`, `r2`, `t2`, `lambda1` or `lambda2`.
 # **Change `regularizers.dura` to `dura`** to train with your answer to exercise 7.8.
 
-# %%
+# %% tags=["slide"]
 runs = {
     "ComplEx": plain,
     "ComplEx + DURA": with_dura,
@@ -484,7 +495,7 @@ mrr = {name: result.mrr for name, result in results.items()}
 baseline = results["ComplEx"].baseline.mrr
 viz.bars(mrr, "test MRR", "The same models, with one more term in the loss", baseline=baseline)
 
-# %%
+# %% tags=["slide-more"]
 claim(mrr["ComplEx + DURA"] >= 2 * baseline, "complex-dura at least doubles the baseline's MRR.")
 claim(
     [mrr[f"{name} + DURA"] >= mrr[name] + 0.05 for name in ("ComplEx", "RESCAL")],
@@ -496,12 +507,12 @@ claim(
 # lions: those with too few facts to pin their vectors down. Group the test queries by the
 # answer's **degree**, the number of training facts that mention it.
 
-# %%
+# %% tags=["slide"]
 pair = ("ComplEx", "ComplEx + DURA")
 by_degree = pd.DataFrame({name: results[name].by("degree")["mrr"] for name in pair})
 viz.bars(by_degree.rename(index="degree {}".format), "test MRR", "Rare answers gain most", digits=2)
 
-# %%
+# %% tags=["slide-more"]
 gain = by_degree["ComplEx + DURA"] - by_degree["ComplEx"]
 claim(
     gain.iloc[0] > gain.iloc[1:].max() and gain.iloc[0] > gain.iloc[-1] + 0.15,
@@ -535,7 +546,8 @@ viz.explore(cities_of, country=viz.choice("country", sorted(set(hidden["tail"]))
 # natural measure of simplicity, but it is a count, and has no gradient. The usual stand-in is the
 # *nuclear norm*, the sum of the singular values. It asks how *large* the pieces are, where rank
 # asks how many.
-#
+
+# %% [markdown] tags=["slide"]
 # Tensors have pieces too. Take real CP, and stack its vectors into tables: $\mathbf H$ for heads,
 # $\mathbf T$ for tails, and one for relations. Column $k$ of the three tables makes one piece, with
 # the entries $h_k r_k t_k$. Let the head column have length $a_k$, the tail column $b_k$, and the
@@ -551,10 +563,12 @@ viz.explore(cities_of, country=viz.choice("country", sorted(set(hidden["tail"]))
 #
 # > **Theorem.** For real, diagonal relations, the smallest $S$ over all factorisations of
 # > $\hat{\mathcal X}$ is $4 \sqrt R \, \lVert \hat{\mathcal X} \rVert_*$.
-#
+
+# %% [markdown]
 # So among the models that give the same scores, the cheapest pays for the complexity of those
 # scores and for nothing else. (The notation, and the constant in front, are those of our proof.)
-#
+
+# %% [markdown] tags=["slide"]
 # **Proof.** Collect $S$ column by column. Then use $x^2 + y^2 \ge 2xy$ on each bracket:
 #
 # $$S = \sum_k (a_k^2 + b_k^2)(R + \rho_k^2)
@@ -564,7 +578,8 @@ viz.explore(cities_of, country=viz.choice("country", sorted(set(hidden["tail"]))
 # The first step is an equality when $a_k = b_k$ and $\rho_k = \sqrt R$. We can always arrange that,
 # since stretching one column and shrinking another changes no score. Do so to the factorisation
 # that attains the nuclear norm, and the second step is an equality too. ∎
-#
+
+# %% [markdown]
 # By hand, with $R = 4$ and one piece of size 1: the lengths $a = b = \rho = 1$ give
 # $S = 2 \cdot 5 = 10$. Rescale to $\rho = 2$ and $a = b = 1/\sqrt2$, and $S = 1 \cdot 8 = 8$, which
 # is $4 \sqrt R$. Every point of this map is that same piece, rescaled, and the contours show
@@ -611,7 +626,7 @@ nuclear_norm = (w.norm() * torch.linalg.svdvals(matrix).sum()).item()
 # for tails that reproduce the tensor exactly, so that the scores never change. The loop is told
 # nothing about singular values.
 
-# %%
+# %% tags=["slide"]
 heads, relations = (torch.randn(rows, d).double().requires_grad_() for rows in (N, R))
 optimizer, totals = torch.optim.Adam([heads, relations], lr=0.03), []
 for _ in range(300):
@@ -626,7 +641,7 @@ for _ in range(300):
 print(f"lowest S / 4√R: {min(totals):.3f}   nuclear norm: {nuclear_norm:.3f}")
 figures.descent(totals, nuclear_norm)
 
-# %%
+# %% tags=["slide-more"]
 claim(
     torch.allclose(queries @ tails.T, target) and 1 <= min(totals) / nuclear_norm < 1.02,
     "With the tensor unchanged, S / 4√R comes within 2% of the nuclear norm and never passes it.",
@@ -644,14 +659,14 @@ claim(
 # them from a record. Each pair of model and regulariser tried eight weights with one seed, and was
 # judged on the validation facts.
 
-# %%
+# %% tags=["slide"]
 contest = load_record("dura-world-regularisers")
 trials = contest.trials()
 trials[["model", "regulariser"]] = trials["variant"].str.split(", ", expand=True)
 print(contest.provenance)
 figures.sweep(trials.query("seed == 0"))
 
-# %%
+# %% tags=["slide-more"]
 sweep = trials.query("seed == 0 and regulariser == 'DURA'")
 sweep = sweep.pivot(index="reg_weight", columns="model", values="valid_mrr")
 claim(
@@ -679,13 +694,13 @@ claim(
 # %%
 contest
 
-# %%
+# %% tags=["slide"]
 tested = trials.dropna(subset="mrr").groupby(["model", "regulariser"])["mrr"]
 order = ["none", "FRO", "N3", "basic DURA", "DURA"]
 means, spreads = tested.mean().unstack()[order], tested.std().unstack()[order]
 figures.contest(means, spreads)
 
-# %%
+# %% tags=["slide-more"]
 claim(means["DURA"] > means["FRO"] + 0.05, "DURA beats FRO by over 0.05 on every model.")
 lead = means["DURA"] - means["N3"]
 claim(lead["CP"] > 0.02 and abs(lead["ComplEx"]) < 0.025, "It leads N3 on CP; ComplEx is close.")
@@ -704,7 +719,8 @@ claim(
 # 3. **The mirror adds little here.** It helps CP and RESCAL slightly. On ComplEx, basic DURA is just
 #    behind on validation and just ahead on test. A likely reason is that every fact is also trained
 #    backwards, so that basic DURA already acts on both its ends.
-#
+
+# %% [markdown] tags=["slide"]
 # ### At full scale
 #
 # These are the paper's own results, from the main table as published in the authors' repository.
@@ -720,7 +736,8 @@ claim(
 # | ComplEx + DURA | 0.491 / 0.449 / 0.571 | **0.371** / 0.276 / 0.560 | **0.584** / 0.511 / 0.713 |
 # | RESCAL | 0.455 / 0.419 / 0.493 | 0.353 / 0.264 / 0.528 | 0.566 / 0.490 / 0.701 |
 # | RESCAL + DURA | **0.498** / 0.455 / 0.577 | 0.368 / 0.276 / 0.550 | 0.579 / 0.505 / 0.712 |
-#
+
+# %% [markdown]
 # DURA helps in all nine cases, though by less than on `world`, and lifts RESCAL, a model from 2011,
 # to 0.498 on WN18RR. N3 is close here too: Chen et al. (2021) report 0.487 on WN18RR and 0.366 on
 # FB15k-237 for ComplEx with N3, within 0.005 of DURA. DURA's distinction is that one penalty serves
@@ -863,7 +880,7 @@ show_source(regularizers.Factors, regularizers.penalties, regularizers.objective
 # on. **t-SNE** draws their vectors in two dimensions, and tries to keep neighbours together.
 
 
-# %%
+# %% tags=["slide"]
 def answers_to(relation: str) -> Tensor:
     """The training facts of a relation whose tail is one of its eight commonest."""
     facts = world.train[world.train[:, 1] == world.relation_id(relation)]
@@ -875,10 +892,11 @@ vectors = {name: runs[name].model.entities.detach().cpu() for name in pair}
 language, _, family = answers_to("family").T
 figures.tsne({name: each[language] for name, each in vectors.items()}, world.entities.of(family))
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Both models sort the languages by family, since they trained on these facts. Without the penalty
 # the families are loose clouds. With it each draws together, and most have clear space around them.
-#
+
+# %% [markdown]
 # Do not trust such a picture alone: t-SNE distorts both the sizes of clusters and the gaps between
 # them. So measure in the original space. Divide the mean distance between answers to the same
 # query by the mean distance between answers to different ones. A ratio of 1 means no grouping.
@@ -936,7 +954,7 @@ check(keep_largest)
 # PyTorch's `prune` does the same job on a model. For a rival we train ComplEx with N3, at the
 # weight that won on `world`'s validation facts. (Change `regularizers.n3` to `n3` to use your own.)
 
-# %%
+# %% tags=["slide"]
 best_weight = contest.summary().loc["ComplEx, N3", "reg_weight"]
 with_n3 = kgtutor.train("complex", world, regularizer=regularizers.n3, reg_weight=best_weight)
 to_prune = {"ComplEx": plain, "ComplEx + DURA": with_dura, "ComplEx + N3": with_n3}
@@ -954,7 +972,7 @@ curves = pd.DataFrame(
 )
 viz.lines(curves, "share of entries set to zero", "test MRR", "Pruning", baseline=baseline)
 
-# %%
+# %% tags=["slide-more"]
 kept = curves.loc[0.6] / curves.loc[0.0]
 claim(
     curves.loc[0.6, "ComplEx + DURA"] > curves.loc[0.0, "ComplEx"],
@@ -967,9 +985,9 @@ claim(
 
 # %% [markdown]
 # The plain model starts lower and fades sooner. Both regularised models can lose the smaller half
-# of their entries at little cost. DURA's curve and N3's stay close together, so this
-# is not evidence for the duality in particular. Nor is 60% sparsity a 60% saving
-# of memory: a sparse format must also store where each remaining entry belongs.
+# of their entries at little cost. DURA's curve and N3's stay close together, so this is not
+# evidence for the duality in particular. Nor is 60% sparsity a 60% saving of memory: a sparse
+# format must also store where each remaining entry belongs.
 #
 # ## 7.11 The paper, the code and this book
 #
@@ -1034,7 +1052,8 @@ leads(comparison.against("no penalty"), "ComplEx with no penalty")
 # it does better than counting.
 #
 # All this is one seed. Before you rely on a gap, repeat it with more, as chapter 8 does.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - A factorisation model can memorise a graph. Its score ignores how far a tail lies to the side
@@ -1046,7 +1065,8 @@ leads(comparison.against("no penalty"), "ComplEx with no penalty")
 # - It gains much over no regulariser and over FRO, above all for RESCAL and for rare entities. On
 #   ComplEx it gains little over N3.
 # - Tune $\lambda$ on validation, separately for every regulariser that you compare.
-#
+
+# %% [markdown]
 # <details><summary><b>Is training with DURA the same as training the distance twin?</b></summary>
 #
 # No. In the twin's softmax, $\lVert \mathbf q \rVert^2$ is the same for every candidate and
@@ -1080,10 +1100,95 @@ leads(comparison.against("no penalty"), "ComplEx with no penalty")
 #
 # </details>
 #
+# ## Pencil and paper
+#
+# ### Problem 7A: The price of confidence
+#
+# Take CP with $d = 1$, and one fact, whose score is $f = hrt \ge 0$. Its $M$ rivals all score 0, so
+# the answer has the probability $p = e^f / (e^f + M)$. The loss is $-\log p + \lambda \Omega$.
+#
+# 1. Show that the smallest $\Omega_\text{DURA}$ for a given $f$ is $4f$, with
+#    $\lambda_1 = \lambda_2 = 1$.
+# 2. Find $p$ at the minimum of the loss. From which $\lambda$ on does the model learn nothing?
+# 3. Show that the smallest $\Omega_\text{FRO}$ is $3 f^{2/3}$, and that under FRO $f = 0$ is a local
+#    minimum of the loss for *every* $\lambda > 0$.
+#
+# <details><summary><b>Solution</b></summary>
+#
+# **1.** Use $x^2 + y^2 \ge 2 \lvert xy \rvert$ on each bracket:
+#
+# $$\Omega_\text{DURA} = h^2 + t^2 + h^2 r^2 + t^2 r^2 = (h^2 + t^2)(1 + r^2) \ge 2 \lvert ht \rvert \cdot 2 \lvert r \rvert = 4f.$$
+#
+# Equality holds at $r = 1$ and $h = t = \sqrt f$.
+#
+# **2.** At its cheapest, the loss is $-f + \log(e^f + M) + 4 \lambda f$. Its slope is
+# $p - 1 + 4 \lambda$, which rises with $f$. So the minimum is where
+#
+# $$p = 1 - 4 \lambda,$$
+#
+# if some $f > 0$ gives that. At $f = 0$ we have $p = 1 / (M + 1)$. So once
+# $\lambda \ge \frac14 \cdot \frac{M}{M + 1}$, the slope is never negative, and the best score is 0.
+#
+# With no penalty, $p$ would climb towards 1 for ever. DURA caps the model's confidence, and with many
+# rivals the cap falls to chance at about $\lambda = 0.25$. This is only a toy, but see where the
+# cliff lies in section 7.9.
+#
+# **3.** The mean of $h^2$, $r^2$ and $t^2$ is at least their geometric mean, $f^{2/3}$, with equality
+# when all three are equal. So the penalty is $3 \lambda f^{2/3}$ at best, and its slope,
+# $2 \lambda f^{-1/3}$, grows without limit as $f$ falls to 0. The cross-entropy's slope is never
+# below $-1$. Hence the loss rises as $f$ leaves 0, however small $\lambda$ is. FRO charges most for a
+# score's first steps and ever less for later ones, while DURA charges the same for each.
+#
+# </details>
+#
+# ### Problem 7B: A bound for RESCAL
+#
+# The theorem of section 7.8 needs diagonal relations. Here is a bound that does not. Write
+# $\lVert \mathbf M \rVert_*$ for the sum of a matrix's singular values.
+#
+# 1. Show that if $\mathbf M = \mathbf U \mathbf V^\top$, then
+#    $\lVert \mathbf U \rVert_F^2 + \lVert \mathbf V \rVert_F^2 \ge 2 \lVert \mathbf M \rVert_*$.
+#    Start from the singular value decomposition
+#    $\mathbf M = \sum_k \sigma_k\, \mathbf a_k^\top \mathbf b_k$, whose rows $\mathbf a_k$ are
+#    orthonormal, as are the $\mathbf b_k$.
+# 2. Find a $\mathbf U$ and a $\mathbf V$ that give equality.
+# 3. RESCAL has one table of entities, $\mathbf E$. Put all its scores in a matrix $\mathbf X$, with a
+#    row for each query $(h, r, ?)$ and a column for each tail. Show that basic DURA, summed over all
+#    entities and relations, obeys
+#    $\sum_r \big(\lVert \mathbf E \mathbf R_r \rVert_F^2 + \lVert \mathbf E \rVert_F^2\big) \ge 2 \sqrt R\, \lVert \mathbf X \rVert_*$.
+#
+# <details><summary><b>Solution</b></summary>
+#
+# **1.** Each singular value is
+# $\sigma_k = \mathbf a_k \mathbf M \mathbf b_k^\top = (\mathbf a_k \mathbf U) \cdot (\mathbf b_k \mathbf V)$.
+# The identity of section 7.5 says that twice an inner product is at most the sum of the two squared
+# lengths. So
+#
+# $$2 \sum_k \sigma_k \le \sum_k \lVert \mathbf a_k \mathbf U \rVert^2 + \sum_k \lVert \mathbf b_k \mathbf V \rVert^2 \le \lVert \mathbf U \rVert_F^2 + \lVert \mathbf V \rVert_F^2.$$
+#
+# The last step holds for each column of $\mathbf U$ and of $\mathbf V$: the squares of its components
+# along orthonormal directions add up to at most its squared length.
+#
+# **2.** Let column $k$ of $\mathbf U$ be $\sqrt{\sigma_k}\, \mathbf a_k^\top$, and that of
+# $\mathbf V$ be $\sqrt{\sigma_k}\, \mathbf b_k^\top$. Then $\mathbf U \mathbf V^\top = \mathbf M$,
+# and each squared norm is $\sum_k \sigma_k$.
+#
+# **3.** Stack the $R$ matrices $\mathbf E \mathbf R_r$ into one, $\mathbf Q$, whose rows are all the
+# query vectors. Then $\mathbf X = \mathbf Q \mathbf E^\top$, and the sum is
+# $\lVert \mathbf Q \rVert_F^2 + \lVert \sqrt R\, \mathbf E \rVert_F^2$. Apply part 1 with
+# $\mathbf U = \mathbf Q$ and $\mathbf V = \sqrt R\, \mathbf E$, whose product is
+# $\sqrt R\, \mathbf X$.
+#
+# So a small penalty forces the table of scores to have a small nuclear norm. Unlike the theorem, this
+# is only a bound: $\mathbf Q$ is made from $\mathbf E$, so we are not free to choose the two as in
+# part 2.
+#
+# </details>
+#
 # ## Open problems
 #
 # - DURA's lead over the older penalties is largest on RESCAL, which the theorem does not cover.
-#   What does it measure there?
+#   Problem 7B gives a lower bound. What exactly does it measure there?
 # - One $\lambda$ serves every relation. Should a relation with very unlike answers, such as the
 #   members of the United Nations, pull less hard? `regularizer` lets you try ideas in a few lines.
 # - The encoders of chapters 5 and 6 also make related entities alike. How much of their gain would

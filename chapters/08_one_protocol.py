@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 8. Four methods, one protocol
 #
 # You have a graph to complete, and four papers on your desk. Each has a table in which its own
@@ -11,7 +11,8 @@
 # method is only one of the things in which they differ.
 #
 # So we will run one experiment, with all four in it.
-#
+
+# %% [markdown]
 # **In this chapter you will**
 #
 # - design a fair comparison, and say where it is still unfair;
@@ -41,7 +42,7 @@ from kgtutor.runs import compare_runs
 start_chapter("protocol")
 world = kgtutor.load("world")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 8.1 The rules of the contest
 #
 # | Entrant | Its bet | Chapter |
@@ -54,7 +55,8 @@ world = kgtutor.load("world")
 #
 # The first three are *graph networks*: an encoder computes each entity's vector by passing messages
 # from its neighbours (chapter 3). ComplEx-DURA is chapter 7's ComplEx + DURA, or `complex-dura`.
-#
+
+# %% [markdown]
 # Why enter TransE, a model of 2013? Ruffinelli et al. (2020) retrained old models with newer losses
 # and a wide search, and found that they often matched the models that had replaced them. A weak
 # baseline makes any idea look good. So TransE gets what served it best in section 2.7, the logistic
@@ -63,7 +65,8 @@ world = kgtutor.load("world")
 # The **protocol** is chapter 1's: one split, both directions, every entity a candidate, one filter
 # and one rule for ties. That makes the *scores* comparable. For the *methods* to be comparable they
 # also need the same **budget**, and here we must choose what to hold equal.
-#
+
+# %% [markdown] tags=["slide"]
 # | Hold equal | The catch |
 # |---|---|
 # | epochs | One model needs twice as many as another. KBGAT has three stages, each with its own. |
@@ -76,10 +79,10 @@ world = kgtutor.load("world")
 # model trains on its own default schedule and keeps its best epoch on validation. We measure
 # parameters and seconds, and report them as costs.
 
-# %%
+# %% tags=["slide"]
 figures.pipeline()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 8.2 Choosing without peeking
 #
 # The test split comes late in that picture, after every choice has been made. To see why, take
@@ -92,7 +95,8 @@ figures.pipeline()
 #
 # The score to report is 0.48. It is tempting to say 0.50, which is a real score of a real model.
 # But you would have picked it *because* it was high, and part of any high score is luck.
-#
+
+# %% [markdown]
 # ### Exercise 8.1: The score that you may report
 #
 # **core** · find the bug · ★☆☆ · 3 min · about 2 lines
@@ -121,7 +125,7 @@ hint("reported_scores")
 # %%
 show_source(figures.studies, folded=True)
 
-# %%
+# %% tags=["slide"]
 viz.explore(
     lambda trials: figures.winners_curse(figures.studies(trials), 0.5, trials),
     trials=viz.slider("trials", 1, 100, 20),
@@ -134,10 +138,11 @@ claim(
     "Picking among 20 equal trials adds over 0.015 if done on test, and nothing on validation.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # This is the **winner's curse**. Notice that the heap chosen on test is also the narrower one, so
 # the false gain looks repeatable.
-#
+
+# %% [markdown]
 # Now the real tuning. For each model we took one setting that we expected to matter, and tried its
 # default and a step to either side. It is a margin in the loss (section 2.2), a learning rate, or
 # the weight of DURA's penalty. Those runs are recorded. A filled marker is the winner.
@@ -156,7 +161,7 @@ figures.tuning(tuned)
 # with a plain average in place of its attention. They varied the loss, its margin or negatives, and
 # the learning rate. None of the settings was absurd.
 
-# %%
+# %% tags=["slide"]
 search = load_record("lan-world-tuned")
 print(search.provenance)
 tried = search.trials().query("seed == 0")
@@ -169,11 +174,12 @@ worst, best = extremes["worst trial"], extremes["best trial"]
 claim(best.max() - best.min() < 0.01, "At their best, the two models are within 0.01.")
 claim(best.min() > worst.max() + 0.08, "Either one's best trial beats the other's worst by 0.08.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Tuned, the two are level. Yet tune either one, leave the other at an unlucky setting, and you have
 # a handsome win. An author who tuned their own method and ran its rival "with default settings"
 # could be reporting the effect of a margin and a learning rate as their own.
-#
+
+# %% [markdown]
 # ## 8.3 The contest
 #
 # `kgtutor.compare` trains every entrant with every seed, ranks the same test queries for each, and
@@ -192,11 +198,11 @@ entrants
 # that you expect. To keep the wait short we use two seeds, 0 and 1, of which the first also served
 # for tuning. For work that you publish, use five or more.
 
-# %%
+# %% tags=["slide"]
 table = kgtutor.compare(entrants, world, seeds=2, dim=64)
 table
 
-# %%
+# %% tags=["slide-more"]
 mrr, networks = table["mrr"], ["LAN", "SACN", "KBGAT"]
 claim(mrr.idxmax() == "ComplEx-DURA", "ComplEx-DURA has the highest MRR.")
 claim(mrr["TransE"] > mrr[networks].max(), "Tuned TransE is above all three graph networks.")
@@ -213,7 +219,8 @@ figures.curves({name: table.runs[name][0] for name in entrants})
 # KBGAT's curve drops where its encoder takes over from its first stage. All the curves have
 # slowed, but LAN's and SACN's are still creeping up, so more epochs would probably earn them a
 # little more. A table alone would never have told you.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 8.4 Two kinds of luck
 #
 # An MRR is an estimate, so the table gives it a 95% interval, from `low` to `high`. Two things
@@ -226,10 +233,10 @@ figures.curves({name: table.runs[name][0] for name in entrants})
 # Many papers give "mean ± standard deviation over seeds", which shows only the first. The bars
 # below allow for both. The ticks under them are three single seeds, from the record.
 
-# %%
+# %% tags=["slide"]
 figures.league(table, tuned.trials())
 
-# %%
+# %% tags=["slide-more"]
 reach = (table["high"] - table["low"]) / 2
 claim(
     (reach / winners["std"]).median() > 2,
@@ -261,7 +268,7 @@ def standard_errors() -> tuple[float, float, float]:
 
 check(standard_errors)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ### The bootstrap
 #
 # To see the luck of the test facts we would like a thousand other test sets. We have one. Efron's
@@ -281,7 +288,8 @@ check(standard_errors)
 # | A, A | 2, 0 | $1, \frac12, 1, \frac12$ | $3/4$ |
 # | A, B | 1, 1 | $1, \frac12, \frac14$ | $7/12$ |
 # | B, B | 0, 2 | $\frac14, \frac14$ | $1/4$ |
-#
+
+# %% [markdown]
 # ### Exercise 8.3: Every resample at once
 #
 # **core** · vectorise · ★★☆ · 8 min · about 2 lines
@@ -328,10 +336,10 @@ check(interval)
 # %%
 show_source(bootstrap.bootstrap_means, bootstrap.interval, folded=True)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 8.5 Is the lead real?
 #
-# In the last figure, most models' intervals overlap their neighbours'. It is natural to conclude
+# In the contest, most models' intervals overlap their neighbours'. It is natural to conclude
 # that we cannot tell them apart, and it is a mistake. Suppose that two models score as follows on
 # three resamples:
 #
@@ -342,7 +350,8 @@ show_source(bootstrap.bootstrap_means, bootstrap.interval, folded=True)
 #
 # Each score is very uncertain, yet the lead is 0.02 every time. The models sat the *same* tests,
 # and shared their luck. A comparison that makes use of this is called **paired**.
-#
+
+# %% [markdown]
 # ### Exercise 8.5: The lead that went missing
 #
 # **core** · find the bug · ★★☆ · 5 min · about 1 line
@@ -363,7 +372,7 @@ check(gap_interval)
 # %% [markdown]
 # Here is the same effect in our two leaders. `table.samples` holds the resampled MRRs.
 
-# %%
+# %% tags=["slide"]
 samples = dict(zip(table.index, table.samples, strict=True))
 first, second = samples["ComplEx-DURA"], samples["TransE"]
 figures.pairing(first, second, ("ComplEx-DURA", "TransE"))
@@ -374,21 +383,22 @@ claim(
     "Pairing removes more than a quarter of the spread in the lead.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The cloud runs along the diagonal: a resample that is kind to one model is kind to the other. What
 # matters is its distance *from* the diagonal, and that varies much less. The right panel shows the
 # lead when the two models sit the same resample, and when they sit different ones.
-#
+
+# %% [markdown]
 # `table.against(name)` gives every model's paired interval against one of them. Try LAN as the
 # reference, and see whether its place above or below KBGAT means anything.
 
-# %%
+# %% tags=["slide"]
 viz.explore(
     lambda reference: leads(table.against(reference).drop("frequency"), reference),
     reference=viz.choice("against", list(entrants), "TransE"),
 )
 
-# %%
+# %% tags=["slide-more"]
 over_transe, over_lan = table.against("TransE"), table.against("LAN")
 claim(over_transe.loc["ComplEx-DURA", "low"] > 0, "ComplEx-DURA is clearly ahead of TransE.")
 claim(over_transe.loc[networks, "low"] < 0, "No graph network is clearly ahead of TransE.")
@@ -400,14 +410,16 @@ claim(abs(over_lan.loc["KBGAT", "difference"]) < 0.035, "KBGAT and LAN are close
 # that this test is too small to order them. And an interval knows only about the luck that we
 # resampled. It knows nothing of another graph, or of a better search: in section 8.2, tuning moved
 # LAN's score by more than the width of any of these intervals.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 8.6 Quality against cost
 #
 # A model is **dominated** if some rival costs no more, scores no less, and is strictly better in at
 # least one of the two. The models that are not dominated form the **Pareto frontier**. With costs
 # $(1, 2, 3)$ and MRRs $(0.3, 0.5, 0.4)$, the second model dominates the third. The first stays on
 # the frontier, because nothing else is as cheap.
-#
+
+# %% [markdown]
 # ### Exercise 8.6: Who is worth the price?
 #
 # **core** · implement · ★★☆ · 7 min · about 3 lines
@@ -426,10 +438,9 @@ check(on_frontier)
 # %% [markdown]
 # Before we draw the frontier, we owe TransE something. ComplEx-DURA's coordinates are complex
 # numbers, so at equal width it has twice the parameters. Is its lead just size? We add a control at
-# half the width, with no further tuning.
-# `compare_runs` compares runs that are already trained.
+# half the width, with no further tuning. (`compare_runs` compares runs that are already trained.)
 
-# %%
+# %% tags=["slide-more"]
 model, settings = entrants["ComplEx-DURA"]
 seeds = [run.seed for run in table.runs["ComplEx-DURA"]]
 half = [kgtutor.train(model, world, seed=seed, dim=32, **settings) for seed in seeds]
@@ -467,7 +478,7 @@ claim(
 # pictures leave those out.
 
 
-# %%
+# %% tags=["slide"]
 def sliced(by: str) -> pd.DataFrame:
     """Each model's MRR, averaged over seeds, in every slice that has at least 30 queries."""
     parts = {name: [each.by(by) for each in row] for name, row in table.results.items()}
@@ -480,7 +491,7 @@ def sliced(by: str) -> pd.DataFrame:
 by_degree = sliced("degree")
 figures.slices(by_degree, "By the degree of the answer")
 
-# %%
+# %% tags=["slide-more"]
 rare, hubs = by_degree.iloc[0], by_degree.iloc[-1]
 claim(rare["LAN"] > rare["SACN"] + 0.2, "On the rarest answers, LAN is far ahead of SACN.")
 claim(hubs["SACN"] > hubs["LAN"] + 0.15, "On the hubs, SACN is far ahead of LAN.")
@@ -511,7 +522,7 @@ claim(
     "The relations differ from each other more than the models do.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The rows differ more than the columns: what you ask matters more than whom you ask. Still, some
 # rows have a different winner, and each invites a story. Be careful. A 95% interval misses one time
 # in twenty. If two models were truly equal on 13 relations, the chance of at least one "clear" lead
@@ -521,7 +532,8 @@ claim(
 # **Bonferroni's correction** is the simplest cure. To look at $G$ slices with a total risk $\rho$
 # of a false alarm, give each interval a confidence of $1 - \rho / G$. Ten slices and a risk of 5%
 # call for 99.5% intervals.
-#
+
+# %% [markdown]
 # ### Exercise 8.7: Many looks, one risk
 #
 # implement · ★★☆ · 6 min · about 2 lines
@@ -620,13 +632,13 @@ claim(
 # contest: three trials each, and a width of 64 for NBFNet, since rules have none. NBFNet is too slow
 # to train here, so these are records, three seeds each.
 
-# %%
+# %% tags=["slide"]
 later = load_record("protocol-world-paths")
 print(later.provenance)
 everyone = pd.concat([winners, later.summary()])[["mrr", "std", "parameters", "seconds"]]
 everyone.sort_values("mrr", ascending=False).round(3).round({"parameters": 0, "seconds": 1})
 
-# %%
+# %% tags=["slide-more"]
 claim(everyone["mrr"].idxmax() == "NBFNet", "NBFNet leads all seven.")
 claim(everyone["seconds"].idxmax() == "NBFNet", "It also trains for longest.")
 claim(
@@ -672,7 +684,8 @@ claim(encoders.max() - encoders.min() < 0.01, "The two networks are within 0.01.
 # coordinates for ComplEx-DURA, and 100 real ones for each network. The published column would have
 # you believe that SACN is twice as good as KBGAT. When both train with a softmax over sampled
 # negatives, as ours do, there is little between them.
-#
+
+# %% [markdown] tags=["slide"]
 # How much of a published gap is training, and how much is method? Look at what the *baselines* can
 # do on the same graph.
 #
@@ -685,7 +698,8 @@ claim(encoders.max() - encoders.min() < 0.01, "The two networks are within 0.01.
 # Against the ComplEx in its own table, the published SACN leads by a tenth. Against the same model
 # tuned, its lead is gone to the precision that the paper gives. The baseline's scoring function did
 # not change. Its training did. And the tuned TransE is about level with both of our networks.
-#
+
+# %% [markdown]
 # Neither table is one protocol with one budget. The published rows come from different code and
 # different searches. Our runs share an evaluator, but each has one seed and a budget of its own.
 # Use them to see what is within reach, and do not read an order into their small gaps.
@@ -696,7 +710,7 @@ claim(encoders.max() - encoders.min() < 0.01, "The two networks are within 0.01.
 # let your own graph overrule it. `kgtutor.compare(entrants, "my-graph.csv", split="valid")` holds
 # section 8.3's contest there, though with the settings that won on `world`.
 
-# %%
+# %% tags=["slide"]
 figures.decision()
 
 # %% [markdown]
@@ -708,7 +722,8 @@ figures.decision()
 #
 # You have now met most of the ways in which a results table misleads, usually with no one meaning
 # it to. Ask these questions in order. A bad answer near the top makes the rest irrelevant.
-#
+
+# %% [markdown] tags=["slide"]
 # | | Ask | A check that you can make | Chapter |
 # |---|---|---|---|
 # | 1 | Can training see the test facts? | Follow the test file through the code, into the sampler too. Swap it for another: the weights must not change. | 6 |
@@ -721,14 +736,16 @@ figures.decision()
 # | 8 | Is the gain larger than luck? | Ask for seeds *and* a paired interval. | 8 |
 # | 9 | How many slices and data sets were tried? | See whether the losses are shown beside the wins. | 8 |
 # | 10 | What does it cost? | Compare at equal size, and at equal time. | 8 |
-#
-# Try it on this abstract, which we made up.
+
+# %% [markdown] tags=["slide"]
+# Try the ten questions on this abstract, which we made up.
 #
 # > *On FB15k-237 the best of our 200 configurations reaches an MRR of 0.362 ± 0.001 over five seeds.
 # > This beats ComplEx (0.25, quoted from earlier work) and the previous best (0.358). It differs
 # > significantly from the latter on 12 of the 237 relations. Without our attention layer, the same
 # > settings give 0.21.*
-#
+
+# %% [markdown]
 # <details><summary><b>Find five things to ask the authors.</b></summary>
 #
 # Which split picked the best of 200 (question 5)? Why is ComplEx quoted at 0.25, when a tuned one
@@ -750,7 +767,8 @@ figures.decision()
 # for themselves.
 #
 # </details>
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - One protocol makes scores comparable. Methods also need one budget, and you must say which.
@@ -760,7 +778,8 @@ figures.decision()
 # - On `world`, ComplEx-DURA leads the four methods, and none of the other three beats a tuned TransE.
 #   Of the four, only LAN can answer for a new entity. NBFNet beats them all, at a price.
 # - An average can hide a reversal, and many slices can invent one.
-#
+
+# %% [markdown]
 # <details><summary><b>Why pair the queries, but not the seeds?</b></summary>
 #
 # Pairing helps when two measurements share their luck. A hard query is hard for both models. But
@@ -790,7 +809,7 @@ figures.decision()
 # - Queries that share one entity are related too, and our groups ignore that. What is the right
 #   unit to resample in a graph, where everything is connected?
 # - LAN and SACN fail on different queries. Can a blend of their scores, chosen on validation, beat
-#   ComplEx-DURA? `table.runs` holds all that you need to try.
+#   ComplEx-DURA? `table.runs` holds all that you need to try, and section 10.11 shows one way.
 #
 # ## References
 #
@@ -812,7 +831,10 @@ figures.decision()
 # - Zhang, Cai and Wang (2020). *Duality-induced regularizer for tensor factorization based
 #   knowledge graph completion*. NeurIPS. [arXiv:2011.05816](https://arxiv.org/abs/2011.05816).
 #   DURA, from the table in its [repository](https://github.com/MIRALab-USTC/KGE-DURA).
-# - [NBFNet](https://github.com/DeepGraphLearning/NBFNet): `README.md`.
+# - Zhu, Zhang, Xhonneux and Tang (2021). *Neural Bellman-Ford networks: a general graph neural
+#   network framework for link prediction*. NeurIPS.
+#   [arXiv:2106.06935](https://arxiv.org/abs/2106.06935). NBFNet, from the README of
+#   [its code](https://github.com/DeepGraphLearning/NBFNet).
 #
 # To read an exercise's solution, put its name between the quotes.
 

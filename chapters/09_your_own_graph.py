@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 9. Your own graph
 #
 # A colleague sends you a spreadsheet. "This is our atlas," she writes. "Three of us have been
@@ -10,7 +10,8 @@
 # far to trust it. That starts with everything that a benchmark's makers did for you: deciding what
 # each row means, which names are the same thing, and what would count as a fair test. Mistakes here
 # raise no error. Several of them make your score go *up*.
-#
+
+# %% [markdown]
 # **In this chapter you will** take a messy CSV file to a list of missing facts and a list of wrong
 # ones, test whether their probabilities mean what they say, and then do the same for a file of your
 # own. It ends with a model of your own, and a project.
@@ -18,7 +19,7 @@
 # **Time:** about two hours, without the project. **You need:** chapter 1 and a little pandas.
 # Chapter 2 helps with section 9.10.
 
-# %%
+# %% tags=["slide"]
 import kgtutor  # before PyTorch, so that it can tell PyTorch how to share the processor
 
 import shlex
@@ -83,7 +84,7 @@ rows.loc[rows.index[rows["head"] == "Czechia"][::2], "head"] = "Czech Republic"
 unfinished = rows.sample(40, random_state=2).assign(tail="")
 rows = pd.concat([rows, wrong, again, unfinished]).sample(frac=1, random_state=3)
 
-# %%
+# %% tags=["slide"]
 workspace = TemporaryDirectory()  # removed when the notebook closes
 folder = Path(workspace.name)
 file = folder / "atlas.csv"
@@ -96,15 +97,16 @@ file.write_bytes(text.encode("cp1252"))  # as Excel saves it in much of Europe
 
 print(*file.read_text("cp1252").splitlines()[:9], sep="\n")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Always look at the raw lines first. This file has a title, semicolons for commas, its own words
 # for head, relation and tail, and two more columns. One of those matters a great deal: a row with
 # −1 under `Correct` was checked and found to be false.
-#
+
+# %% [markdown]
 # `kgtutor.load` takes a path, as it takes a benchmark's name. What it prints is an account of what
 # it did.
 
-# %%
+# %% tags=["slide"]
 raw = kgtutor.load(file)
 raw
 
@@ -162,14 +164,15 @@ check(true_triples)
 # The report also pointed at names that differ only in case, and left them alone. To a model a name
 # is just a row number, so each spelling is an entity of its own, with its own vector.
 
-# %%
+# %% tags=["slide"]
 as_read = raw.table(raw.facts)
 figures.divided_entity(as_read, ["Czechia", "Czech Republic"])
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # This hurts twice. Each half has fewer facts to learn from. And the model will "discover" for one
 # spelling what the file already says of the other.
-#
+
+# %% [markdown]
 # Why does `load` not merge them? Because only you know whether it is right. `FRANCE` is `France`,
 # but `Turkey` is not `turkey`. And no rule about letters finds the pair in the figure. That takes
 # someone who knows the subject, reading the sorted list of names.
@@ -209,7 +212,7 @@ claim(
     "The cleaned table holds exactly the facts that were entered, each under one name.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 9.3 Split: is the test fair?
 #
 # A test fact should be one that the model has to work out. The commonest way to spoil that is a
@@ -220,7 +223,8 @@ claim(
 # twin $(t, s, h)$? Take three facts: (Peru, capital, Lima), (Lima, city in, Peru) and (Cusco, city
 # in, Peru). The one `capital` fact has a `city in` twin, so that share is 1. One of the two
 # `city in` facts has a `capital` twin, so that share is ½.
-#
+
+# %% [markdown]
 # ### Exercise 9.3: Which relations mirror each other?
 #
 # **core** · implement · ★★☆ · 10 min · about 6 lines
@@ -240,18 +244,19 @@ check(mirror_shares)
 # %% [markdown]
 # With names in a table, the same question is a join of the table with itself, ends swapped.
 
-# %%
+# %% tags=["slide"]
 pairs = facts.merge(facts, left_on=["head", "tail"], right_on=["tail", "head"])
 sizes = facts["relation"].value_counts().sort_index()
 counts = pd.crosstab(pairs["relation_x"], pairs["relation_y"]).reindex(sizes.index, fill_value=0)
 shares = counts.div(sizes, axis=0).rename_axis(index="a fact of", columns="has a twin in")
 viz.heatmap(shares, "share of the row's facts", "Mirrors in the atlas")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # There are three kinds here. `borders` mirrors itself: it is symmetric, and falls short of 1 through
 # gaps and slips. `city in` and `has city` mirror each other completely: they are one relation,
 # entered twice. And `capital` is mirrored by `city in`, though most cities are not capitals.
-#
+
+# %% [markdown]
 # `load` has already guarded against all three. It splits **by pair**: all the facts about the same
 # two entities go to the same split. Let us see what that saved us from, by dealing out the triples
 # one by one, as a general-purpose splitter would.
@@ -270,7 +275,7 @@ def gains_most() -> str:
 
 check(gains_most)
 
-# %%
+# %% tags=["slide"]
 splits = {"split by pair": cleaned, "split by triple": split(cleaned, by="triple")}
 tested = {
     name: kgtutor.train("complex-dura", each).evaluate("valid") for name, each in splits.items()
@@ -279,7 +284,7 @@ by_relation = pd.DataFrame({name: each.by("relation")["mrr"] for name, each in t
 by_relation.loc["all relations"] = [each.mrr for each in tested.values()]
 viz.bars(by_relation, "validation MRR", "The same model, the same facts", digits=2)
 
-# %%
+# %% tags=["slide-more"]
 gain = by_relation["split by triple"] - by_relation["split by pair"]
 claim(gain["all relations"] > 0.15, "The careless split adds more than 0.15 to the MRR.")
 claim(
@@ -316,15 +321,16 @@ figures.facts_per_entity(atlas)
 # as a continent can be from a region, predicting it only recovers the formula. And if your facts
 # have dates, and you mean to predict the future, split by date: save `train`, `valid` and `test`
 # files in a folder, and `load` the folder. It reports any overlap, and removes it.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 9.4 Train: is it better than counting?
 #
 # `auto` trains two models that make different mistakes. One is `complex-dura`, which learns a vector
 # for each entity (chapter 7). The other counts rules, such as "a capital is a city in its country".
-# A small network then learns from held-out facts how to weigh them, as chapter 10 shows. It chooses
-# its own main setting, `reg_weight`, on the validation facts.
+# A small network then learns from held-out facts how to weigh them, as section 10.11 shows. `auto`
+# also chooses its own main setting, `reg_weight`, on the validation facts.
 
-# %%
+# %% tags=["slide-more", "slide-code"]
 run = kgtutor.train("auto", atlas)
 run
 
@@ -333,7 +339,7 @@ run
 # test facts are the fair judge. We look at them once, beside the vectors alone and the frequency
 # baseline.
 
-# %%
+# %% tags=["slide"]
 vectors = kgtutor.train("complex-dura", atlas)
 result = run.evaluate()
 scores = {"auto": result, "complex-dura": vectors.evaluate(), "frequency": result.baseline}
@@ -343,7 +349,7 @@ labelled = table.loc[asked.index].rename(lambda name: f"{name} ({asked[name]})")
 labelled.loc[f"all ({asked.sum()})"] = [each.mrr for each in scores.values()]
 viz.bars(labelled, "test MRR", "By relation (number of queries)", digits=2)
 
-# %%
+# %% tags=["slide-more"]
 lead = table["auto"] - table["frequency"]
 claim(result.mrr > 2 * result.baseline.mrr, "Overall, `auto` more than doubles the baseline.")
 claim(result.mrr > scores["complex-dura"].mrr + 0.03, "It also beats the vectors alone.")
@@ -363,13 +369,13 @@ claim(lead.min() < 0.2 and lead.max() > 0.5, "Its lead is small on some relation
 # %%
 final = kgtutor.train("auto", atlas.with_all_facts(), reg_weight=float(run.model.reg_weight))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 9.5 Suggest: what is missing?
 #
 # A good ranker seems to be all we need. Ask it the atlas's own queries again, leave out the answers
 # that we have, and sort what remains by score. Let us try that, and mark the list with our key.
 
-# %%
+# %% tags=["slide-more"]
 key = set(map(tuple, truth.to_numpy()))
 
 
@@ -386,12 +392,13 @@ by_score.head(6).round(1)
 # %%
 claim(by_score["true"].head(100).mean() < 0.2, "Under a fifth of the 100 highest scores are true.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The model that ranked so well makes a useless list. Every query in a test *has* a missing answer,
 # and the only task is to find it. Most queries in a real graph lack nothing. Take away a country's
 # known capital, and the runner-up is another of its cities, with a fine score. Ranking asks
 # "which one?". Completing a graph must first ask "is there one at all?".
-#
+
+# %% [markdown]
 # Part of that answer can be counted. If no head of a relation has two tails, then a head that has
 # one needs no other. Take (Lima, city in, Peru), (Oslo, city in, Norway), (Peru, borders, Chile),
 # (Peru, borders, Brazil) and (Portugal, borders, Spain). Both heads of `city in` have a single
@@ -417,16 +424,18 @@ check(single_shares)
 # `suggest` uses such counts to drop what cannot be: a second country for a city, the currency of a
 # time zone, a country as its own neighbour. It has no schema, so it allows any of these if your
 # graph has such facts.
-#
-# The rest it has learned by rehearsal. While training, `auto` hid a tenth of its facts. It put
-# every plausible query to what was left, *including those that lacked nothing*, and fitted a
+
+# %% [markdown] tags=["slide"]
+# The rest is learned by rehearsal. While training, `auto` hid a tenth of its facts. It put every
+# plausible query to what was left, *including those that lacked nothing*, and fitted a
 # network to say which candidates were hidden facts. That network gives each suggestion a
 # **probability**, which can be compared between queries. Anything under 0.05 is left out.
-#
+
+# %% [markdown]
 # Here is the best suggestion for each of several relations. (`relation=` and `entity=` narrow the
 # search, if you care about only one.)
 
-# %%
+# %% tags=["slide-more"]
 suggested = marked(final.suggest(top=2000, progress=False))
 suggested.groupby("relation").head(1).head(6).round(2)
 
@@ -454,11 +463,11 @@ def precision_curve(confidence: Tensor, correct: Tensor) -> Tensor:
 
 check(precision_curve)
 
-# %%
+# %% tags=["slide"]
 lists = {"suggest": suggested["true"].head(500), "highest score": by_score["true"]}
 figures.review_curves(lists, "How far down the list can you trust it?", "share that are true")
 
-# %%
+# %% tags=["slide-more"]
 gaps = key - set(map(tuple, entered.to_numpy()))
 print(f"{suggested['true'].sum()} of the {len(gaps)} missing facts are suggested.")
 claim(suggested["true"].head(100).mean() > 0.9, "Over 90 of the first 100 suggestions are true.")
@@ -470,7 +479,8 @@ claim(0.5 < suggested["true"].sum() / len(gaps) < 0.9, "The list finds most gaps
 # mirror spoiled the test, because it was too easy. In real use, an easy gap is still a gap.
 #
 # Some gaps are on no list. If all we know of a city is its time zone, no model can name its country.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 9.6 Check: are the probabilities honest?
 #
 # Your colleague has no answer key, so she cannot draw that curve. She must decide where to stop
@@ -486,7 +496,8 @@ claim(0.5 < suggested["true"].sum() / len(gaps) < 0.9, "The list finds most gaps
 # bands, and four suggestions: 0.1 (false), 0.3 (true), 0.8 (true) and 0.9 (true). The lower band
 # gives the point (0.2, 0.5), and the upper (0.85, 1). A calibrated model's points lie near the
 # diagonal.
-#
+
+# %% [markdown]
 # ### Exercise 9.7: The points of a reliability diagram
 #
 # **core** · implement · ★★☆ · 10 min · about 4 lines
@@ -504,10 +515,10 @@ def reliability_points(probability: Tensor, correct: Tensor, bins: int) -> Tenso
 
 check(reliability_points)
 
-# %%
+# %% tags=["slide"]
 figures.reliability(suggested["probability"], suggested["true"], "share that are true")
 
-# %%
+# %% tags=["slide-more"]
 sure = suggested[suggested["probability"] >= 0.8]
 doubtful = suggested[suggested["probability"] < 0.2]
 claim(
@@ -533,16 +544,17 @@ claim(
 # was a kind test. To see why it must assume something, take a rule that proposes 100 facts, of
 # which the graph holds 72. Its **confidence** is $c = 0.72$. What of the other 28?
 
-# %%
+# %% tags=["slide"]
 figures.hundred_pairs(recorded=72, missing=8)
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # If a share $m = 0.1$ of true facts is missing, then the 72 are nine tenths of the true ones. So 80
 # are true, and 8 of those are among the 28. An unrecorded proposal is true with probability 8/28,
 # or 0.29: far less than the rule's confidence. In general,
 #
 # $$P(\text{true} \mid \text{not recorded}) = \frac{m \, c / (1 - m)}{1 - c}.$$
-#
+
+# %% [markdown]
 # At $c = 0.9$ this reaches 1, since the gaps alone account for every failure of the rule. So a
 # probability can also be *higher* than the confidence beside it. `auto` weighs many kinds of
 # evidence where this formula has one, but it depends on $m$ in much the same way.
@@ -568,14 +580,15 @@ check(chance_if_unrecorded)
 # leaves the same 72 records as a rule that often fails, in a graph that lacks nothing. So on a
 # nearly complete graph the probabilities are too high, and on a very thin one they are too low.
 # Only a person who checks some suggestions can find out which graph they have.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 9.7 Explain: on what evidence?
 #
 # That person will ask "why?". The `reason` column gives the best single answer, and `explain`
 # gives more. Here is the surest suggestion of a continent. Each row is a rule, with its confidence
 # on the left, and the recorded facts that make it apply.
 
-# %%
+# %% tags=["slide-more"]
 example = suggested[suggested["relation"] == "continent"].iloc[0]
 viz.draw_explanation(final.explain(example["head"], "continent", example["tail"], top=3))
 
@@ -638,7 +651,8 @@ claim(regions["entity"][0] == "South America", "Two borders place Uruguay in Sou
 #
 # Her second question was which recorded facts are false. It is tempting to list those with the
 # lowest scores, and there are two things wrong with that.
-#
+
+# %% [markdown] tags=["slide"]
 # First, a model has been *trained* to give its facts high scores, the false ones included. A fact
 # must be judged by a model that never saw it. So `audit` deals the facts into five **folds**, and
 # trains five small models, each without one fold.
@@ -648,7 +662,8 @@ claim(regions["entity"][0] == "South America", "Two borders place Uruguay in Sou
 # everything predicts something else. To tell ignorance from contradiction, `audit` plants mistakes
 # of its own, and trains a classifier to tell them from recorded facts. It looks at the evidence for
 # each fact, and at the evidence for its best rival.
-#
+
+# %% [markdown]
 # ### Exercise 9.9: How many alarms are real?
 #
 # predict, then run · ★☆☆ · 4 min · about 1 line
@@ -674,12 +689,12 @@ check(real_alarms)
 suspects = marked(final.audit(top=200))
 suspects.head(10).round(2)
 
-# %%
+# %% tags=["slide"]
 recorded = marked(vectors.score(atlas.table(atlas.facts)))
 found = {"audit": ~suspects["true"], "lowest score": ~recorded.nsmallest(200, "score")["true"]}
 figures.review_curves(found, "How many of the suspects are guilty?", "share that are false")
 
-# %%
+# %% tags=["slide-more"]
 rate = 1 - recorded["true"].mean()
 print(f"{rate:.1%} of the atlas is false.")
 claim(
@@ -745,11 +760,12 @@ if hidden:
 diagram
 
 # %% [markdown]
-# Read such a diagram as a lower bound. A suggestion that fills one of the graph's *own* gaps is true, and
-# is counted here as wrong. Points near the diagonal are what a nearly complete graph gives. Points
-# well below it mean that the model is too sure, or that the graph has many gaps. The atlas has as
-# many gaps as we hid, so about half of its true suggestions get no credit, and its curve levels off
-# where the one in section 9.6 kept rising. To tell the two causes apart, somebody has to look.
+# Read such a diagram as a lower bound. A suggestion that fills one of the graph's *own* gaps is
+# true, and is counted here as wrong. The atlas has as many gaps as we hid, so about half of its
+# true suggestions get no credit, and its curve levels off where the one in section 9.6 kept rising.
+#
+# Points near the diagonal are what a nearly complete graph gives. Points well below it mean that
+# the model is too sure, or that the graph has many gaps. To tell which, somebody has to look.
 #
 # So train on every fact, keep the model, and look. Running this cell again replaces the saved
 # model. It never touches your decisions.
@@ -814,7 +830,8 @@ print(*(shlex.join(["kgtutor", *words]) for words in commands), sep="\n")
 #
 # The training loop and the evaluator know no model by name. Anything that can score candidates and
 # state a loss gets the same filtered ranking, early stopping, checkpoints and predictions.
-#
+
+# %% [markdown] tags=["slide"]
 # Here is an idea to try. Let each relation *stretch* the head's vector by $\mathbf a_r$, coordinate
 # by coordinate ($\odot$), then *shift* it by $\mathbf b_r$, and compare the result with the tail:
 #
@@ -822,7 +839,8 @@ print(*(shlex.join(["kgtutor", *words]) for words in commands), sep="\n")
 #
 # With $\mathbf h = (1, 2)$, $\mathbf a_r = (2, 0)$ and $\mathbf b_r = (0, 1)$, the query vector is
 # $(2, 1)$. A tail at $(1, 3)$ scores $2 + 3 = 5$.
-#
+
+# %% [markdown]
 # ### Exercise 9.10: A scoring function of your own
 #
 # **core** · implement · ★☆☆ · 4 min · about 1 line
@@ -916,7 +934,8 @@ claim(
 #
 # Allow ten to fifteen hours. Hand in one notebook that runs from the raw file to the end, a
 # saved run, and your `decisions.csv`.
-#
+
+# %% [markdown] tags=["slide"]
 # 1. **Ask.** Name one relation that somebody would want completed, and say what a wrong suggestion
 #    would cost them.
 # 2. **Read and clean** the data in code, and account for every row.
@@ -927,7 +946,8 @@ claim(
 #    suspect facts, against a source outside the graph. Compare your verdicts with the probabilities.
 #    Explain one success and one failure.
 # 6. **Advise**, in a page: should they use it, for what, and with what precautions?
-#
+
+# %% [markdown]
 # | Part | Points | Full marks | Half marks | None |
 # |---|--:|---|---|---|
 # | Question | 10 | A user, a relation and the cost of an error | A task with no user | "Apply a model to data" |
@@ -940,7 +960,8 @@ claim(
 #
 # There are no points for a high MRR. A project that shows convincingly that nothing beats counting
 # on its graph can earn full marks.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - Read names as text, keep false rows out, and account for every line of the file.
@@ -952,7 +973,8 @@ claim(
 # - That probability assumes how much the graph lacks. Test it with a reliability diagram.
 # - Read the reasons: an exception looks like a gap, and one wrong fact breeds others.
 # - Suggestions and suspects are questions for a person. Keep the answers.
-#
+
+# %% [markdown]
 # <details><summary><b>After you merge two spellings, the test MRR goes down. Should you undo it?</b></summary>
 #
 # No. The facts changed, so the split did too, and the two scores come from different tests. The old
@@ -999,9 +1021,10 @@ claim(
 # - Toutanova and Chen (2015). *Observed versus latent features for knowledge base and text
 #   inference*. CVSC workshop. On mirrored relations in a benchmark.
 # - Wang, Han, Li and Pan (2019). *Logic attention based neighborhood aggregation for inductive
-#   knowledge graph embedding*. AAAI. [arXiv:1811.01399](https://arxiv.org/abs/1811.01399).
+#   knowledge graph embedding*. AAAI. [arXiv:1811.01399](https://arxiv.org/abs/1811.01399). LAN.
 # - Zhang, Cai and Wang (2020). *Duality-induced regularizer for tensor factorization based
 #   knowledge graph completion*. NeurIPS. [arXiv:2011.05816](https://arxiv.org/abs/2011.05816).
+#   The vectors of `auto`.
 #
 # The project's `docs/own-data.md` lists every file format, option and size limit.
 #

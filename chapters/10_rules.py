@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 10. Rules: answers with reasons
 #
 # The training facts of `world` do not say which time zone Bern is in. You could still work it out.
@@ -9,7 +9,8 @@
 # find out how often it is right by counting. This chapter's model is thousands of such rules,
 # after **AnyBURL** (Meilicke et al., 2019). It has no vectors, no loss and no gradient. Yet it
 # comes close to the best embeddings in this book, and it can tell you why it gave each answer.
-#
+
+# %% [markdown]
 # **In this chapter you will**
 #
 # - find paths by multiplying matrices, and count how often a rule is right;
@@ -47,20 +48,20 @@ from kgtutor.runs import compare_runs
 start_chapter("rules")
 world = kgtutor.load("world")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Here is where we are going. Under the question are the model's two best reasons, each a chain of
 # training facts. The number beside a chain says how far that kind of reason can be trusted.
 
-# %%
+# %% tags=["slide-more"]
 run = kgtutor.train("rules", world)
 viz.draw_explanation(run.explain("Bern", "time zone", "Central European Standard Time", top=2))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 10.1 A path is a matrix product
 #
 # We start with a graph that is small enough to count by hand. Which currency does Germany use?
 
-# %%
+# %% tags=["slide-more"]
 borders = [("Belgium", "France"), ("Belgium", "Germany"), ("France", "Germany")]
 borders += [("France", "Switzerland"), ("Germany", "Switzerland")]
 money = {"Belgium": "Euro", "France": "Euro", "Switzerland": "Swiss Franc"}
@@ -71,7 +72,7 @@ toy = KnowledgeGraph.from_names(
 )
 figures.neighbours(toy)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # One guess is that a country uses its neighbour's currency. As a rule:
 #
 # > (X, currency, Y) **if** (X, borders, A) **and** (A, currency, Y)
@@ -89,16 +90,17 @@ figures.neighbours(toy)
 # $$\text{number of paths from } x \text{ to } y
 # = \sum_a \mathbf M_1[x, a] \, \mathbf M_2[a, y] = (\mathbf M_1 \mathbf M_2)[x, y].$$
 
-# %%
+# %% tags=["slide"]
 matrices = torch.zeros(toy.num_relations, toy.num_entities, toy.num_entities)
 matrices[toy.train[:, 1], toy.train[:, 0], toy.train[:, 2]] = 1
 next_to, pays_in = (matrices[toy.relation_id(name)] for name in ("borders", "currency"))
 figures.product(toy, {"borders": next_to, "currency": pays_in})
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Read Germany's row on the right. Two paths lead to the euro, through Belgium and through France.
 # One leads to the franc. A third step would be a third factor, and so on for any length.
-#
+
+# %% [markdown]
 # A step may also cross a fact backwards, as in Bern's first reason: from a country to one of its
 # cities. That is a step along the reciprocal relation $r^{-1}$, and its matrix is the transpose,
 # $\mathbf M_r^\top$. So $R$ relations give $2R$ kinds of step, and a body is just a list of them.
@@ -125,17 +127,18 @@ check(body_matrix)
 # A rule **predicts** its head for every pair that its body joins. Some of those predictions are
 # training facts already, and we can use them to mark the rule.
 
-# %%
+# %% tags=["slide"]
 figures.marked(toy, next_to @ pays_in, pays_in)
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The share of its predictions that are facts is the rule's **confidence**:
 #
 # $$c = \frac{\text{correct}}{\text{predicted}}.$$
 #
 # Here there are six predictions, of which two are facts, so $c = 1/3$. That is all the training
 # that a rule gets.
-#
+
+# %% [markdown]
 # Look at the four that count against it. Three are false. The fourth is (Germany, currency, Euro),
 # the very fact that we hope to find. Counting cannot tell *missing* from *false*, so on an
 # incomplete graph a confidence errs on the low side. And the rule is of use to us only through
@@ -179,7 +182,7 @@ def circular_confidence() -> float:
 
 check(circular_confidence)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # A matrix product counts every **walk**, including those that come back to where they have been.
 # Take the rule "use the currency of a neighbour's neighbour". France borders Belgium, Belgium
 # borders France, and France uses the euro. So France uses the euro! The rule is marked correct for
@@ -189,7 +192,7 @@ check(circular_confidence)
 # entities. We ignore any fact that joins an entity to itself. That leaves three ways for a walk of
 # three steps to meet an entity twice.
 
-# %%
+# %% tags=["slide"]
 figures.doubling_back()
 
 # %% [markdown]
@@ -288,7 +291,7 @@ viz.explore(
     identity=viz.toggle("object identity", True),
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 10.4 Rules that name names
 #
 # "Use your neighbour's currency" is a poor rule, as most currencies stop at the border. It is a
@@ -303,13 +306,14 @@ viz.explore(
 # both of two features, which is `correct` for every such rule at once. Its diagonal counts those
 # that have the body, which is `predicted`.
 
-# %%
+# %% tags=["slide"]
 figures.features(toy)
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Find the row "borders France" on the right. Three countries do, and one of them is known to use
 # the euro, so the confidence is $1/3$.
-#
+
+# %% [markdown]
 # Now turn the rule round: (X, borders, France) if (X, currency, Euro). Two countries use the euro,
 # and one borders France. But the other *is* France. Object identity covers constants too, so France
 # is no candidate for X, and the confidence is $1/1$.
@@ -354,7 +358,7 @@ check(constant_counts)
 # `late` are $\mathbf F^\top \mathbf F$ for the two halves. (To keep the cell short, we leave out
 # the small correction for object identity.)
 
-# %%
+# %% tags=["slide"]
 entity, relation, other_end = with_reciprocals(world.train, world.num_relations).T
 feature = (relation * world.num_entities + other_end).unique(return_inverse=True)[1]
 has = torch.zeros(world.num_entities, int(feature.max()) + 1)
@@ -381,14 +385,14 @@ record = pd.cut(
 later = perfect.groupby(record, observed=True)["later"].mean()
 viz.bars(later, "share correct on the second half", "Rules that were never wrong on the first half")
 
-# %%
+# %% tags=["slide-more"]
 claim(
     later["2 of 2"] < 0.7 and later["longer"] > later["2 of 2"] + 0.15,
     "Rules with 2 of 2 go on to fail over 30% of the time. A longer perfect record holds up better.",
 )
 
-# %% [markdown]
-# All these rules have a confidence of 1, and they do not deserve the same trust. The remedy is to
+# %% [markdown] tags=["slide"]
+# All these rules have a confidence of 1, but they do not deserve the same trust. The remedy is to
 # suppose that every rule has also made $u$ wrong predictions that we did not see:
 #
 # $$c = \frac{\text{correct}}{\text{predicted} + u}.$$
@@ -396,7 +400,8 @@ claim(
 # This is **smoothing**, and $u$ is the number of **unseen failures**. With $u = 5$, our default, the
 # rule with 2 of 2 falls to $2/7 = 0.29$. The one with 200 of 250 barely moves, to
 # $200/255 = 0.78$.
-#
+
+# %% [markdown]
 # On the left below, a point under the dotted line is a group of rules that promised more than they
 # delivered. Raise $u$ until the promises are kept. Then go too far.
 
@@ -459,7 +464,8 @@ check(successes_needed)
 # We can mark any rule. Which should we try? There are $(2R)^3$ bodies of three steps. That is
 # 39,304 for the 17 relations of `world`, and over 100 million for the 237 of FB15k-237. Most
 # join nothing at all, as you may have found in the widget.
-#
+
+# %% [markdown] tags=["slide"]
 # So work **bottom-up**, from the facts. Take a training fact, and find another path between its
 # two ends. Replace the entities by letters, and you have a rule that is right at least once. The
 # search is called **mining**, and the library does it in three steps:
@@ -470,7 +476,8 @@ check(successes_needed)
 #    it would slow every query: one of confidence $c$ may cost $c$ times `reach` paths a query.
 # 3. Count the rules with constants. Of both kinds, keep the rules that are right at least twice,
 #    and whose confidence is not tiny.
-#
+
+# %% [markdown]
 # In the source, `effort` and `reach` are settings. `count_loops` finds rules for facts that join an
 # entity to itself, which we go on ignoring.
 
@@ -517,7 +524,7 @@ claim(~on_valid.ranks["joined"], "No training fact joins the two ends of any val
 #
 # Which kinds of rule do earn their keep? We mine again with less.
 
-# %%
+# %% tags=["slide"]
 mine = partial(kgtutor.train, "rules", world, progress=False)
 variants = {
     ("up to 2 steps", "closed paths alone"): mine(length=2, constants=False),
@@ -528,7 +535,7 @@ variants = {
 worth = pd.Series({key: each.evaluate("valid").mrr for key, each in variants.items()}).unstack()
 viz.bars(worth, "validation MRR", "What each kind of rule adds", baseline=on_valid.baseline.mrr)
 
-# %%
+# %% tags=["slide-more"]
 third_step = worth.loc["up to 3 steps"] - worth.loc["up to 2 steps"]
 claim(worth > 2 * on_valid.baseline.mrr, "Every variant more than doubles the baseline's MRR.")
 claim(
@@ -541,17 +548,18 @@ print(variants["up to 2 steps", "closed paths alone"])
 # A few dozen short rules, which you could read over a cup of tea, go most of the way. Third steps
 # and constants each add more, but they overlap. "Countries in the same region share a continent"
 # takes three steps. "Western Africa is in Africa" says a piece of the same thing with constants.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 10.7 Many rules, one score
 #
 # To answer a query, we apply every rule for its relation. A candidate may then be proposed by many
 # rules, and we must turn their confidences $c_1 \ge c_2 \ge \dots$ into one score. That is called
 # **aggregation**. Look at the three candidates on the left. Which should come first?
 
-# %%
+# %% tags=["slide-more"]
 figures.ballots({"first": [0.6], "second": [0.6, 0.1], "third": [0.4, 0.4, 0.4]})
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # There are two classic answers.
 #
 # **Max-plus** believes the best rule. The second best only breaks ties, then the third, and so on,
@@ -563,7 +571,8 @@ figures.ballots({"first": [0.6], "second": [0.6, 0.1], "third": [0.4, 0.4, 0.4]}
 # $$f = 1 - \prod_i (1 - c_i).$$
 #
 # Now the third candidate wins, with $1 - 0.6^3 = 0.784$.
-#
+
+# %% [markdown]
 # Either way, a rule counts once for a candidate, however many paths it has there. A candidate that
 # no rule proposes goes below all the others, in the order of the frequency baseline.
 #
@@ -623,7 +632,7 @@ check(max_plus_ranks)
 # reasons to think that Germany borders Luxembourg. The first is a rule with constants. Its one
 # fact does not join the two ends, so the rule is written under it, with Luxembourg as X.
 
-# %%
+# %% tags=["slide"]
 echoes = run.explain("Germany", "borders", "Luxembourg")
 viz.draw_explanation(echoes, "Five rules, but how many reasons?")
 
@@ -633,12 +642,13 @@ claim(
     met.value_counts().max() == 4, "Four of the five rules pass through the same three countries."
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # A border can be crossed along its fact or against the mirror, so "a neighbour's neighbour" is
 # mined four times over. Noisy-or hears one witness four times. Max-plus cannot be fooled like that,
 # but gives almost nothing for a second witness who really is new. The usual compromise is noisy-or
 # of the **best five** rules only, and it is the library's default.
-#
+
+# %% [markdown]
 # Let validation judge. We keep to two steps, which are quick to mine and lose little.
 
 # %%
@@ -768,18 +778,19 @@ def proofs(
 
 check(proofs)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 10.9 Countries that it has never seen
 #
 # A closed path names no entity. So it should work on any graph that has the same relations, with no
 # more training. An embedding cannot do that, as it has no vectors for the new entities. Even
 # chapter 4's LAN needs a newcomer to have neighbours that it knows.
-#
+
+# %% [markdown]
 # `world-apart` is `world` in two parts, with no country in common. We mine on Africa, Asia and
 # Oceania. Then `on` hands the rules the known facts of Europe and the Americas, and we ask for the
 # hidden ones. For comparison, we also mine on that second part itself.
 
-# %%
+# %% tags=["slide-more"]
 apart = kgtutor.load("world-apart")
 at_home = kgtutor.train("rules", apart)
 abroad = at_home.on(apart.test_graph)
@@ -856,7 +867,7 @@ check(oracle_mrr)
 # may change what we build. Any two models will disagree somewhere, so we need a control: the same
 # embedding model, trained again from another seed.
 
-# %%
+# %% tags=["slide"]
 second_seed = kgtutor.train("complex-dura", world, seed=1)
 judged = {
     "rules": on_valid,
@@ -880,11 +891,11 @@ claim(
     "Each of the two beats the other on more than a fifth of the queries.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Each cell counts queries. On the diagonal, the two models do about equally well. The rules stray
 # from it much more than the second seed does, and to both sides. Is there a pattern?
 
-# %%
+# %% tags=["slide"]
 pair = ["rules", "complex-dura"]
 
 
@@ -902,10 +913,11 @@ lead = by_degree["rules"] - by_degree["complex-dura"]
 claim(lead.iloc[-1] > 0.08, "The rules lead by over 0.08 on the best-connected answers.")
 claim(lead.iloc[:2] < -0.015, "The embedding leads on answers with fewer than ten facts.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Many relations have too few queries to judge, but the trend by degree is clear. **Rules win when
 # the answer is a hub,** such as English or the Latin script. **Embeddings win when it is rare.**
-#
+
+# %% [markdown]
 # One cause could explain both. We saw that a fact can only ever raise a score. A candidate
 # with many facts lies on many paths and sets off many rules, whether or not it is the answer. If
 # that is so, the rules' *wrong* answers should be better connected than the embedding's. For each
@@ -994,14 +1006,14 @@ claim(
 # show. But the rules offer it more than luck does, and their wins follow patterns. That suggests
 # that we need not choose between rules and embeddings. The two could be combined.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 10.11 The two together
 #
 # A **combiner** is a small network that tries the oracle's job without seeing the answer. It reads
 # what the two models say of a candidate, and gives it a new score. The library's `auto` model is
 # built round one. We now build our own, from the rules and the embedding that we have.
 
-# %%
+# %% tags=["slide-more"]
 figures.combining()
 
 # %% [markdown]
@@ -1143,7 +1155,7 @@ claim(
 # train with your own.
 
 
-# %%
+# %% tags=["slide"]
 def fit(clues: Tensor, right: Tensor, wrong: Tensor) -> nn.Module:
     torch.manual_seed(0)
     network = nn.Sequential(nn.Linear(len(CLUES), 16), nn.SiLU(), nn.Linear(16, 1), nn.Flatten())
@@ -1168,7 +1180,7 @@ on_test = contest["mrr"].to_dict() | {
 }
 viz.bars(on_test, "test MRR", "Two models, and two ways to combine them")
 
-# %%
+# %% tags=["slide-more"]
 better_part = contest["mrr"].max()
 claim(
     on_test["combined, fitted on validation facts"] > better_part + 0.02,
@@ -1229,7 +1241,7 @@ check(mrr_with_joined_last)
 # same facts again, one by one, as if they had gone missing at random, and mine those rules afresh.
 
 
-# %%
+# %% tags=["slide"]
 def with_and_without(scores: Callable[..., Tensor], graph: KnowledgeGraph) -> dict[str, float]:
     joined = torch.zeros(graph.num_entities, graph.num_entities, dtype=torch.bool)
     joined[graph.train[:, 0], graph.train[:, 2]] = True
@@ -1264,12 +1276,13 @@ claim(trick["share joined"].iloc[:2] == 0, "Split by pair, no test fact is joine
 claim(gained.iloc[:2] > 0.005, "There the trick adds over 0.005 to each model's MRR.")
 claim(gained.iloc[-1] < -0.15, "Split at random, it costs more than 0.15.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Split by pair, a joined candidate is *never* the hidden answer. So the trick removes rivals and
 # cannot lose. It knows nothing about countries, only about how the test was made. FB15k-237 has the
 # same habit, since its makers removed every validation and test fact whose two entities are joined
 # in training. A combiner that is fitted on such a validation split finds the trick for itself.
-#
+
+# %% [markdown]
 # Now suppose that you want to fill the gaps in a real graph. It says that Spain borders France, but
 # not that France borders Spain. That is the surest suggestion that you could make, and the trick
 # ranks it last. A fair test of finding *new* links is a poor guide to what a graph lacks.
@@ -1282,7 +1295,7 @@ claim(gained.iloc[-1] < -0.15, "Split at random, it costs more than 0.15.")
 #
 # The next section measures how much of `auto`'s gain on FB15k-237 is owed to the trick.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 10.12 At benchmark scale
 #
 # Here are published test MRRs on three large graphs. The rules are AnyBURL's, as reported by
@@ -1295,7 +1308,8 @@ claim(gained.iloc[-1] < -0.15, "Split at random, it costs more than 0.15.")
 # | Rules, noisy-or of the best five | 0.3484 | 0.4975 | 0.5625 |
 # | Rules, SAFRAN | 0.389 | 0.502 | 0.564 |
 # | ComplEx + DURA | 0.371 | 0.491 | 0.584 |
-#
+
+# %% [markdown]
 # The story is the one that we found on `world`: neither family is far ahead. Nor does one way to
 # aggregate always win. Be careful with the third row, though. It uses other rule sets, on which the
 # plain maximum already scores 0.355 on FB15k-237, so not all of its lead is due to aggregation.
@@ -1336,7 +1350,7 @@ pd.DataFrame.from_dict(reported, orient="index").round(3)
 
 # %% [markdown]
 # The published figures are the best that we know from structure alone. AdaProp is a descendant of
-# chapter 11's NBFNet, which reports 0.415 and 0.551 (Zhu et al. 2021). NBFNet's settings for
+# chapter 11's NBFNet, which reports 0.415 and 0.551 (Zhu et al., 2021). NBFNet's settings for
 # FB15k-237 also profit from the missing joined pairs, so compare it with the column `auto`.
 # WN18RR is a different case. Many of its test facts are joined in training, so there a
 # direct edge is real evidence, and to hide it is a handicap.
@@ -1420,7 +1434,8 @@ leads(comparison.against("rules"), "the rules")
 # left is a model that they beat. If it crosses the line, this test cannot tell. (Section 8.5
 # explains these intervals.) All this is one seed, and the embedding is untuned, so repeat it as
 # chapter 8 does before you rely on a gap.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - A closed path is a product of the relations' matrices. A rule with constants links two features.
@@ -1433,7 +1448,8 @@ leads(comparison.against("rules"), "the rules")
 #   held-out facts beats both.
 # - On a split by pair, ranking joined candidates last raises the score. The same trick
 #   would ruin suggestions for a real graph.
-#
+
+# %% [markdown]
 # <details><summary><b>A rule is right every time on the training graph. How many new facts does it find there?</b></summary>
 #
 # None. Each of its predictions is a training fact already. It becomes useful only when the graph
@@ -1486,17 +1502,26 @@ leads(comparison.against("rules"), "the rules")
 # ## References
 #
 # - Meilicke, Chekol, Ruffinelli and Stuckenschmidt (2019). *Anytime bottom-up rule learning for
-#   knowledge graph completion*. IJCAI. It introduced AnyBURL. We follow PyClause instead.
+#   knowledge graph completion*. IJCAI. AnyBURL. Our details follow its authors' later library,
+#   PyClause.
 # - Meilicke, Betz and Stuckenschmidt (2021). *Why a naive way to combine symbolic and latent
 #   knowledge base completion works surprisingly well*. AKBC. It also trains rules and embeddings
 #   apart, and combines their answers afterwards. Our combiner is not theirs.
-# - [symbolic-kg/PyClause](https://github.com/symbolic-kg/PyClause). Our account of the kinds of
-#   rule and the defaults follows its documentation, and its figures are from its README.
+# - Betz, Galárraga, Ott, Meilicke, Suchanek and Stuckenschmidt (2024). *PyClause: simple and
+#   efficient rule handling for knowledge graphs*. IJCAI. Our account of the kinds of rule and the
+#   defaults follows the documentation in
+#   [symbolic-kg/PyClause](https://github.com/symbolic-kg/PyClause), and its figures are from the
+#   README.
 # - Ott, Meilicke and Samwald (2021). *SAFRAN: an interpretable, rule-based link prediction method
 #   outperforming embedding models*. AKBC. Its figures are from the documentation in
 #   [OpenBioLink/SAFRAN](https://github.com/OpenBioLink/SAFRAN).
-# - The figures of [NBFNet](https://github.com/DeepGraphLearning/NBFNet) and
-#   [AdaProp](https://github.com/LARS-research/AdaProp) are from their READMEs.
+# - Zhu, Zhang, Xhonneux and Tang (2021). *Neural Bellman-Ford networks: a general graph neural
+#   network framework for link prediction*. NeurIPS.
+#   [arXiv:2106.06935](https://arxiv.org/abs/2106.06935). NBFNet, from the README of
+#   [its code](https://github.com/DeepGraphLearning/NBFNet).
+# - Zhang, Zhou, Yao, Chu and Han (2023). *AdaProp: learning adaptive propagation for graph neural
+#   network based knowledge graph reasoning*. KDD. Its figures are from the README of
+#   [its code](https://github.com/LARS-research/AdaProp).
 #
 # To read an exercise's solution, put its name between the quotes.
 

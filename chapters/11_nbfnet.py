@@ -1,4 +1,4 @@
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # # 11. NBFNet: learning to follow paths
 #
 # Train a model on facts about Africa, Asia and Oceania. Then hand it a graph of Europe and the
@@ -11,7 +11,8 @@
 # Chapter 10 found such paths by listing rules and counting. **NBFNet**, the neural Bellman-Ford
 # network of Zhu, Zhang, Xhonneux and Tang (2021), learns them by gradient descent, and never lists
 # one. It takes the classic algorithm for shortest paths, and makes its arithmetic learnable.
-#
+
+# %% [markdown]
 # **In this chapter you will**
 #
 # - see that shortest paths, the Katz index, PageRank and rules are one algorithm;
@@ -57,20 +58,21 @@ start_chapter("nbfnet")
 #
 # The data set `world-apart` is `world` cut in two. We call the part for training `home`, and the
 # other `abroad`. They have the same relations, and no country in common. A few entities, such as
-# English and the United Nations, are in both, but under separate ids that nothing connects.
+# English and the United Nations, are in both, but under separate ids that nothing connects. The
+# last two lines of this summary describe `abroad`.
 
-# %%
+# %% tags=["slide"]
 home = kgtutor.load("world-apart")
 abroad = home.test_graph
 print(home)
 figures.same_shape()
 
+# %% [markdown] tags=["slide-more"]
+# The "train" facts of `abroad` are never trained on. They are what the model may *read* when it is
+# asked about that graph's test facts. So nothing that it learns can belong to an entity. A model
+# that can answer on such a graph, where every entity is new, is **fully inductive**.
+
 # %% [markdown]
-# The last two lines of the summary describe `abroad`. Its "train" facts are never trained on. They
-# are what the model may *read* when it is asked about that graph's test facts. So nothing that it
-# learns can belong to an entity. A model that can answer on such a graph, where every entity is
-# new, is **fully inductive**.
-#
 # LAN, in chapter 4, met new entities too, but it built their vectors from neighbours that it knew.
 # Here it would know no one.
 #
@@ -79,23 +81,24 @@ figures.same_shape()
 # would end with the same vector, and no decoder could tell which of them goes with Braga. In this
 # tiny graph, messages cross each edge both ways, and each colour stands for one vector.
 
-# %%
+# %% tags=["slide"]
 figures.twins()
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The cure, on the right, is to **mark the entity that asks**, and then pass messages. Whatever
 # reaches Portugal has come from Braga, along some path. So Portugal's vector no longer says what
 # Portugal is like. It says **how Portugal is connected to Braga**, and belongs to the pair.
-#
+
+# %% [markdown]
 # What should such a vector hold? Start with one number.
 #
 # ## 11.2 Shortest paths, a round at a time
 
-# %%
+# %% tags=["slide"]
 roads = {"AB": 2.0, "AC": 5.0, "BC": 1.0, "BD": 7.0, "CD": 3.0, "DE": 2.0, "EC": 4.0}
 figures.roads(roads)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # How far is each town from A? A **walk** is a chain of edges, which may visit a town twice. (The
 # paths that NBFNet follows are walks in this sense.) Let $x_l(v)$ be the length of the shortest
 # walk to $v$ that has at most $l$ edges. At first only A is reached: $x_0$ is 0 there, and $\infty$
@@ -116,7 +119,8 @@ figures.roads(roads)
 # | 2 | 0 | 2 | **3** | **8** | ∞ |
 # | 3 | 0 | 2 | 3 | **6** | **10** |
 # | 4 | 0 | 2 | 3 | 6 | **8** |
-#
+
+# %% [markdown]
 # This is message passing from a marked node. And one run gives the distance to *every* town, just
 # as a query needs a score for every candidate.
 #
@@ -136,7 +140,7 @@ def shortest_distances(lengths: Tensor, source: int, rounds: int) -> Tensor:
 
 check(shortest_distances)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 11.3 Change the arithmetic
 #
 # A distance uses two operations: $+$ *along* a walk, and $\min$ *across* walks. Call the first
@@ -154,7 +158,8 @@ check(shortest_distances)
 # | widest path | How big a lorry can get there? | max | min | −∞, ∞ | its width |
 # | **Katz index** | How many walks lead there, counting long ones less? | + | × | 0, 1 | a constant $\beta < 1$ |
 # | **personalised PageRank** | How often does a random walker call there? | + | × | 0, 1 | 0.85 ÷ the edges that leave its sender |
-#
+
+# %% [markdown]
 # PageRank's walker sets out from $h$. At each step she takes a random edge with probability 0.85,
 # and otherwise stops. The total is her expected number of visits; times 0.15, it is the chance that
 # she ends there.
@@ -210,7 +215,7 @@ for length in range(1, 7):
     growth[length] = {"walks": int(arrivals.sum()), "edges visited": length * len(edges)}
 pd.DataFrame(growth).rename_axis(columns="length").map("{:,}".format)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # We counted those walks without listing them, and the same trick serves every measure in the table.
 # It rests on one law. Suppose that two walks, worth $a$ and $b$, meet at a node, and go on along an
 # edge worth $c$. If
@@ -224,7 +229,8 @@ pd.DataFrame(growth).rename_axis(columns="length").map("{:,}".format)
 # which mark the source, are called the **boundary condition**.
 #
 # $$x_0(v) = \begin{cases} \text{one} & v = h \\ \text{zero} & v \ne h \end{cases} \qquad\qquad x_l(v) = x_0(v) \,\oplus\, \bigoplus_{u \to v} x_{l-1}(u) \otimes w(u, v)$$
-#
+
+# %% [markdown]
 # ### Exercise 11.2: One algorithm for them all
 #
 # **core** · implement · ★★☆ · 10 min · about 7 lines
@@ -273,7 +279,7 @@ for pair in ("max, add", "min, max", "add, add"):
     agree = torch.isclose(plus(times(a, c), times(b, c)), times(plus(a, b), c))
     print(f"{pair}: the law holds in {agree.sum()} of {len(agree)} trials")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 11.4 Learn the arithmetic
 #
 # None of those measures reads an edge's relation, or the question. PageRank gives the same reply
@@ -288,13 +294,14 @@ for pair in ("max, add", "min, max", "add, add"):
 # | $\oplus$ | **aggregate**, then **update** | a linear map |
 # | the result | the **score** | a small network |
 
-# %%
+# %% tags=["slide"]
 figures.architecture()
 
 # %% [markdown]
 # Each fact $(u, r, v)$ makes two edges: itself, and its inverse $(v, r^{-1}, u)$. So there are $2R$
 # relations to follow, and a query for a head is asked as $(t, r^{-1}, ?)$, as in section 2.6.
-#
+
+# %% [markdown] tags=["slide"]
 # ### The indicator and the message
 #
 # The asked relation has a learned vector $\mathbf q$, which plays the part of "one". Unlike the
@@ -307,7 +314,8 @@ figures.architecture()
 # vector, coordinate by coordinate, as in DistMult:
 #
 # $$\mathbf m = \mathbf x_{l-1}(u) \odot \mathbf w_l(r), \qquad\qquad \mathbf w_l(r) = \mathbf q\,\mathbf W_{l,r}^\top + \mathbf b_{l,r}.$$
-#
+
+# %% [markdown]
 # The relation's vector is made from $\mathbf q$, so *borders* can matter for one question and be
 # shut off for another. (With the setting `relation_vectors="independent"`, it is just
 # $\mathbf b_{l,r}$.)
@@ -404,7 +412,7 @@ def rule_vectors(rules: Tensor, num_directed: int) -> Tensor:
 
 check(rule_vectors)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ### Aggregate and update
 #
 # A node adds up its messages and, as in Bellman-Ford, its own $\mathbf x_0$:
@@ -415,7 +423,8 @@ check(rule_vectors)
 # them with a $d \times 2d$ matrix, and adds the result to the old state:
 #
 # $$\mathbf x_l(v) = \mathbf x_{l-1}(v) + \operatorname{ReLU}\Big(\operatorname{LayerNorm}\big([\,\mathbf x_{l-1}(v) \,\Vert\, \mathbf a(v)\,]\,\mathbf U_l^\top + \mathbf c_l\big)\Big)$$
-#
+
+# %% [markdown]
 # **LayerNorm** shifts and scales a vector's $d$ numbers to have mean 0 and variance 1, which turns
 # both $(1, 3)$ and $(100, 300)$ into $(-1, 1)$. Then it applies a learned gain and bias. You saw
 # how fast counts of walks grow; this keeps a hub from drowning everything else.
@@ -475,7 +484,7 @@ check(total_in_dgl)
 # %%
 show_source(literal.bellman_ford_layer, folded=True)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 11.5 The score, the loss, and the whole method
 #
 # After $L$ layers, a network with one hidden layer reads each candidate's state beside the query:
@@ -487,7 +496,8 @@ show_source(literal.bellman_ford_layer, folded=True)
 # for those, the loss for the answer $t$ is
 #
 # $$-f(h, r, t) + \log \sum_{v \notin \mathcal O} \exp f(h, r, v).$$
-#
+
+# %% [markdown]
 # **By hand.** Three candidates score $(0, 9, 0)$. The first is the answer, and the second is
 # another true answer. Without it, the first has a probability of a half, and the loss is
 # $\log 2 \approx 0.69$. With it, the loss would be about 9, for no fault of the model's.
@@ -564,13 +574,13 @@ braga
 # take chapter 10's rules, also learned at home, and the frequency baseline, which is allowed to
 # count abroad.
 
-# %%
+# %% tags=["slide"]
 result = run.evaluate()
 by_rules = kgtutor.train("rules", home).evaluate()
 print(result.protocol)
 pd.concat([result.table().head(1), by_rules.table()]).round(3)
 
-# %%
+# %% tags=["slide-more"]
 claim("Portugal" in braga.entity.head(2).tolist(), "Portugal is one of the first two answers.")
 claim(result.mrr > 2 * result.baseline.mrr, "Abroad, NBFNet has over twice the baseline's MRR.")
 claim(abs(result.mrr - by_rules.mrr) < 0.07, "NBFNet and the rules are within 0.07 of each other.")
@@ -579,7 +589,7 @@ claim(abs(result.mrr - by_rules.mrr) < 0.07, "NBFNet and the rules are within 0.
 # After seconds of training, it answers questions about countries that it has never seen, about as
 # well as thousands of rules do. Where does the score come from?
 
-# %%
+# %% tags=["slide"]
 by_relation = pd.DataFrame(
     {"NBFNet": result.by("relation").mrr, "rules": by_rules.by("relation").mrr}
 ).sort_values("NBFNet", ascending=False)
@@ -590,11 +600,12 @@ claim(by_relation.loc[["continent", "time zone"]] > 0.8, "Both excel at continen
 claim(by_relation.loc[["borders", "capital"]] < 0.6, "Both find borders and capitals hard.")
 claim(by_relation.NBFNet.corr(by_relation.rules) > 0.7, "They find the same relations hard.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The two methods rise and fall together, because they read the same evidence. A path all but
 # settles a country's continent: look at a neighbour's. For a border, paths say only that two
 # countries are in the same part of the world.
-#
+
+# %% [markdown]
 # The library trains a fast form of the layer, which stores no messages. Is it still the same
 # network? Let us give its weights to the DGL layer of section 11.4.
 
@@ -615,7 +626,7 @@ else:
 # distance from the asker to the answer. None is at distance 1, since `world` is split by pair
 # (section 1.8).
 
-# %%
+# %% tags=["slide"]
 by_depth = {
     f"L = {layers}": kgtutor.train("nbfnet", home, mask="either", **small | {"layers": layers})
     for layers in (1, 2)
@@ -628,7 +639,7 @@ depths = pd.DataFrame({name: x.evaluate().per_query()["mrr"] for name, x in by_d
 by_distance = depths.groupby(distance).mean()
 figures.by_distance(by_distance, distance.value_counts())
 
-# %%
+# %% tags=["slide-more"]
 claim(by_distance["L = 1"] < 0.1, "One layer is useless at every distance.")
 claim(by_distance.loc[2, ["L = 2", "L = 3"]] > 0.5, "Two layers are enough for distance 2.")
 claim(by_distance.loc[3, "L = 3"] > by_distance.loc[3, "L = 2"], "A third helps at distance 3.")
@@ -667,7 +678,7 @@ def with_nothing_hidden() -> str:
 
 check(with_nothing_hidden)
 
-# %%
+# %% tags=["slide"]
 masked = {
     mask: kgtutor.train("nbfnet", home, mask=mask, **small) for mask in ("none", "edge", "pair")
 } | {"either": run}
@@ -679,11 +690,12 @@ last = pd.DataFrame({mask: each.history.iloc[-1] for mask, each in masked.items(
 claim(last.loss["none"] < 0.05, "With nothing hidden, the training loss all but vanishes.")
 claim(last.valid_mrr["none"] < last.valid_mrr["edge"] / 2, "Its validation MRR is less than half.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # The model has found a perfect rule: *X is a city in Y if X is a city in Y*. It takes one gate, it
 # answers every training query, and then there is no gradient left to teach anything else. A
 # held-out fact is never an edge, so the rule never fires when it is needed.
-#
+
+# %% [markdown]
 # This is not chapter 6's leak. No test fact was seen, and the score is honestly bad. The fault is
 # that **training posed a different problem from the test**.
 #
@@ -718,7 +730,7 @@ check(hidden_edges)
 # test facts whose two entities are still joined by some fact that the model can read. Those are the
 # gaps left by someone who recorded a border from one side only.
 
-# %%
+# %% tags=["slide"]
 order = torch.randperm(len(abroad.facts), generator=torch.Generator().manual_seed(0))
 hidden, given = abroad.facts[order].split([len(abroad.test), len(abroad.train)])
 dealt = abroad.replace(train=given, test=hidden)
@@ -741,13 +753,14 @@ claim(
     (tests.max() - tests.loc["either"]) < 0.1, '"either" is within 0.1 of the best on both tests.'
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Under `"pair"`, the answer to a training query is never the asker's neighbour. So the model learns
 # just that: **a neighbour is never the answer**. On a test that was split by pair this is always
 # true, and it earns a better score. On the second test it throws away the easiest questions there
 # are. It sees that India borders Nepal, and concludes that Nepal does not border India. Even
 # `"none"` does well there, since a neighbour is the only thing that it ever learned to look for.
-#
+
+# %% [markdown]
 # So a mask is a statement about *how facts go missing*, and the model believes it. Choose the one
 # that matches your use, and not the one that tops a benchmark. If you do not know, `"either"` gives
 # up little on both sides.
@@ -757,18 +770,20 @@ claim(
 # Section 6.6 found that attention weights explain little, in part because they do not know the
 # question. Here everything depends on the question, and the evidence travels along paths. Which
 # ones did the work?
-#
+
+# %% [markdown] tags=["slide"]
 # Each message is multiplied by its edge's `present`, which is 1. The gradient of the answer's score
 # by that number is the edge's **slope**: how fast the score would fall if the edge began to fade.
 # Each layer has its own. A path of $k$ edges **weighs** the mean of its slopes, with step $l$ read
 # from layer $l$:
 #
 # $$\text{weight}(e_1, \dots, e_k) = \frac1k \sum_{l=1}^{k} \frac{\partial f(h, r, t)}{\partial\, \text{present}_l(e_l)}$$
-#
+
+# %% [markdown]
 # **By hand.** If a path's first edge has a slope of 1 in layer 1, and its second has 3 in layer 2,
 # it weighs 2. Here are the heaviest paths from Braga to Portugal.
 
-# %%
+# %% tags=["slide"]
 why = there.explain("Braga", "city in", "Portugal", top=3)
 viz.draw_explanation(why, "The three heaviest paths, and their weights")
 
@@ -778,11 +793,12 @@ claim(
     "Every one of them leaves Braga by its time zone.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Each row can be read as a rule, though nobody wrote one, and each arrow is a fact that you can
 # look up. The model learned the pattern from cities such as Bengaluru, and found these instances
 # itself.
-#
+
+# %% [markdown]
 # ### Exercise 11.12: Bellman-Ford explains itself
 #
 # implement · ★★★ · 12 min · about 7 lines
@@ -898,7 +914,7 @@ claim(without > whole / 2, "Without its own, Portugal's continent loses less tha
 # We sort the queries into two groups, by whether there is a *detour*: a path, among those that the
 # search found, that shares no fact with the heaviest.
 
-# %%
+# %% tags=["slide"]
 chance, rows = random.Random(0), []
 right = result.ranks.query("side == 'tail' and rank == 1")[["entity", "relation", "answer"]]
 for triple in list(right.itertuples(index=False, name=None))[::2]:
@@ -934,12 +950,13 @@ claim(
     "In both groups, random facts cost less than half as much.",
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Against random facts the explanations pass: they point at what the answer depends on. The other
 # control is humbling. With no detour, **another path does about as much damage as the heaviest**.
 # The paths share an edge, as all of Braga's share its time zone, and that edge is the real reason.
 # With a detour, the answer mostly survives, so the heaviest path was one reason of several.
-#
+
+# %% [markdown]
 # Does the weight at least tell you how much is at stake?
 
 # %%
@@ -1029,9 +1046,10 @@ claim(walker.mr < result.baseline.mr / 2, "Yet its mean rank is less than half t
 # model cuts out a subgraph for every candidate, which is slow. It ranked each answer against only
 # 49 random rivals, and reported Hits@10. Later papers, NBFNet's among them, reported the same
 # measure in order to compare.
-#
-# We can work out what that does. Suppose that an answer has rank $\rho$ against all $m$ rivals. A
-# random rival beats it with probability $p = (\rho - 1) / m$. Draw $n$ of them, with replacement.
+
+# %% [markdown] tags=["slide"]
+# We can work out what sampling does. Suppose that an answer has rank $\rho$ against all $m$ rivals.
+# A random rival beats it with probability $p = (\rho - 1) / m$. Draw $n$ of them, with replacement.
 # The answer is in the top $k$ if fewer than $k$ of those beat it:
 #
 # $$\Pr(\text{hit}) = \sum_{j=0}^{k-1} \binom{n}{j}\, p^j\, (1 - p)^{n-j}$$
@@ -1039,7 +1057,8 @@ claim(walker.mr < result.baseline.mr / 2, "Yet its mean rank is less than half t
 # **By hand.** An answer comes 101st against 1,000 rivals, which is no use to anyone. Then
 # $p = 0.1$, so about 5 of the 49 beat it, and it is very likely to be in the top ten. Hits@10 among
 # 50 asks only that the answer be in about the **top fifth**.
-#
+
+# %% [markdown]
 # ### Exercise 11.15: Hits among a few
 #
 # **core** · implement · ★★☆ · 8 min · about 3 lines
@@ -1062,7 +1081,7 @@ check(sampled_hits)
 # PageRank.
 
 
-# %%
+# %% tags=["slide"]
 def among(each: Evaluation, candidates: int, k: int = 10) -> float:
     torch.manual_seed(0)
     rivals = abroad.num_entities - known.span(*each.queries.T[:2])[1]
@@ -1092,12 +1111,13 @@ claim(walker.hits(10) < result.baseline.hits(10), "Among all, it is behind the f
 claim(of_50["PageRank"] > of_50["frequency"] + 0.2, "Among 50, it is far ahead of it.")
 claim(min(of_50["NBFNet"], of_50["rules"]) > 0.96, "Both real models look nearly perfect.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Sampling does three things. It lifts every score, so that a walker who never heard the question
 # looks good. It squeezes the good models together under the ceiling. And it can **change the
 # order**: PageRank and the frequency baseline swap places. The rivals that are hard to beat are few
 # and near, and a random 49 will hardly include one.
-#
+
+# %% [markdown]
 # Full ranking is not a complete cure. Shomer, Revolinsky and Tang (2024) found that PageRank alone
 # comes close to the best models on most of the benchmarks for new graphs, and traced this to the
 # way that their splits were cut. So run this baseline on any such graph before you admire a score.
@@ -1202,12 +1222,14 @@ def relation_graph(triples: Tensor, num_entities: int, num_relations: int) -> Te
 check(relation_graph)
 
 # %% [markdown]
-# **Read the names: text models.** SimKGC (2022) and MoCoKGC (2024) make an entity's vector from its
-# name and description, with a pretrained language model. They can place an entity that has no facts
-# at all, where no path could reach. Their scores do not belong in the tables above, since they have
-# more to go on than the graph. And they raise chapter 6's question in a harder form. The language
-# model may have read the test facts, and you cannot swap its test set and train it again.
-#
+# **Read the names: text models.** SimKGC (Wang et al., 2022) and MoCoKGC (Li et al., 2024) make an
+# entity's vector from its name and description, with a pretrained language model. They can place an
+# entity that has no facts at all, where no path could reach. Their scores do not belong in the
+# tables above, since they have more to go on than the graph. And they raise chapter 6's question in
+# a harder form. The language model may have read the test facts, and you cannot swap its test set
+# and train it again.
+
+# %% [markdown] tags=["slide"]
 # ### Where this leaves you
 #
 # The book has given three answers to one question: what do we know about an entity?
@@ -1217,11 +1239,13 @@ check(relation_graph)
 # | a vector of its own | chapters 2 and 5 to 7 | the entities are fixed, and queries must be cheap | an entity is new |
 # | its neighbours' vectors | chapter 4 | new entities join a graph that you know | the neighbours are new too |
 # | its paths from the asker | chapters 10 and 11 | the graph changes, or you need reasons | no short path leads to the answer |
-#
+
+# %% [markdown]
 # The methods will be replaced. The checks will last longer, and you have now used each of them more
 # than once. Run the baseline that learns nothing. Read the protocol before the score. Ask what
 # training was allowed to see. And when a model tells you why, take the reason away and ask again.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Summary
 #
 # - Mark the asker, and message passing gives a vector for each **pair**. No weight belongs to an
@@ -1234,7 +1258,8 @@ check(relation_graph)
 #   that neighbours are never answers.
 # - Gradients find paths that matter. Only deletion tells you how much.
 # - Hits@10 among 50 asks for the top fifth. Rank among all, and run PageRank beside your model.
-#
+
+# %% [markdown]
 # <details><summary><b>You add a fact to the graph. What must an embedding do to use it? And NBFNet?</b></summary>
 #
 # The embedding must train again, since all that it knows is in its weights. NBFNet reads the fact
@@ -1266,6 +1291,81 @@ check(relation_graph)
 #
 # </details>
 #
+# ## Pencil and paper
+#
+# ### Problem 11A: Why Bellman-Ford is right
+#
+# 1. Prove the claim of section 11.3: in any semiring, $x_l(v)$ is the total over all walks from $h$
+#    to $v$ with at most $l$ edges. You may use that "zero" $\otimes\, c$ is "zero". Mark the step that
+#    needs the distributive law.
+# 2. For personalised PageRank, let every node have an edge that leaves it. What share of the total
+#    over walks of *all* lengths, and to all nodes, is still missing after $L$ rounds? How much is that
+#    for $L = 3$, and how many rounds bring it under 1%?
+#
+# <details><summary><b>Solution</b></summary>
+#
+# **1.** Use induction on $l$. The only walk with no edges stays at $h$, and is worth "one". Every
+# other node has no walk, and so has "zero". That is $x_0$.
+#
+# Now suppose that the claim holds for $l - 1$. A walk to $v$ with at most $l$ edges either has none,
+# or is a walk $P$ of at most $l - 1$ edges to some $u$, followed by an edge $u \to v$. Each walk
+# arises just once in this way. The order and grouping of a sum do not matter, so we may collect the
+# walks by their last edge. With $w(P)$ for a walk's value, their total is
+#
+# $$x_0(v) \oplus \bigoplus_{u \to v} \bigoplus_{P \text{ to } u} \big(w(P) \otimes w(u, v)\big) = x_0(v) \oplus \bigoplus_{u \to v} \Big(\bigoplus_{P \text{ to } u} w(P)\Big) \otimes w(u, v).$$
+#
+# This step is the distributive law (or, if no walk reaches $u$, the rule for "zero"). The large
+# bracket is $x_{l-1}(u)$ by our supposition, so the right side is $x_l(v)$.
+#
+# **2.** The values of the edges that leave a node add up to $0.85$. So each further edge multiplies
+# the total by $0.85$, and the walks of exactly $k$ edges are together worth $0.85^k$. The missing
+# share is
+#
+# $$\frac{\sum_{k > L} 0.85^k}{\sum_{k \ge 0} 0.85^k} = 0.85^{L + 1}.$$
+#
+# After three rounds, 52% is missing, and it takes 28 to get under 1%. So a network with a few layers
+# does not compute PageRank. It bets that the short walks are the ones that matter.
+#
+# </details>
+#
+# ### Problem 11B: How many rules fit in a state?
+#
+# Take the hand-set network of section 11.4: two rounds, a plain sum of messages, and no update. Let
+# the score be linear in the state, $f(v) = \mathbf x_2(v) \cdot \mathbf u$. Write $n_{rs}(v)$ for the
+# number of walks from the asker to $v$ that follow $r$ and then $s$.
+#
+# 1. Show that $f(v) = \sum_{r, s} C_{rs}\, n_{rs}(v)$. Which matrices $\mathbf C$ can a network of
+#    width $d$ have?
+# 2. Take ten relations. What width is needed to give the weight 1 to all 100 rules "one of the ten,
+#    then one of the ten"? And to just the ten rules "$r$, then $r$ again"?
+# 3. For two rules, three candidates have the counts $(2, 0)$, $(1, 1)$ and $(0, 2)$. Show that no
+#    such network puts the one that satisfies *both* rules strictly first. Then do it with one ReLU.
+#
+# <details><summary><b>Solution</b></summary>
+#
+# **1.** A walk by $r$ and then $s$ delivers $\mathbf q \odot \mathbf w_1(r) \odot \mathbf w_2(s)$, and
+# the state is the sum over the walks. So $f$ has the stated form, with
+#
+# $$C_{rs} = \sum_{k=1}^d u_k\, q_k\, w_1(r)_k\, w_2(s)_k.$$
+#
+# Each coordinate adds one matrix of rank at most 1, so $\mathbf C$ has rank at most $d$. Conversely,
+# any such matrix is a sum of $d$ products of a column and a row. Take those as the gates of the two
+# rounds, with $u_k = q_k = 1$.
+#
+# **2.** The first $\mathbf C$ is a block of ones, which has rank 1. One coordinate holds all 100
+# rules: open its ten gates in both rounds. The second is an identity matrix, of rank 10, so these ten
+# rules need ten coordinates. Width limits how *varied* the rules are, and not how many.
+#
+# **3.** The score is linear in the counts, and $(1, 1)$ is the mean of the other two. So its score is
+# the mean of theirs, and cannot exceed both. But for the counts $a$ and $b$,
+#
+# $$a - \operatorname{ReLU}(a - b) = \min(a, b),$$
+#
+# which scores the three candidates 0, 1 and 0. This is the "and" that NBFNet gains by giving up the
+# distributive law.
+#
+# </details>
+#
 # ## Open problems
 #
 # - Paths and vectors fail on different queries. How should one model use both, and know which to
@@ -1291,18 +1391,24 @@ check(relation_graph)
 # - Zhang and Yao (2022). *Knowledge graph reasoning with relational digraph*. WWW.
 #   [arXiv:2108.06040](https://arxiv.org/abs/2108.06040). The scores are from the 2022 `README.md`
 #   of [RED-GNN](https://github.com/LARS-research/RED-GNN).
-# - AdaProp (2023). KDD. The scores are from `AdaProp poster.png`, in
+# - Zhang, Zhou, Yao, Chu and Han (2023). *AdaProp: learning adaptive propagation for graph neural
+#   network based knowledge graph reasoning*. KDD. The scores are from `AdaProp poster.png`, in
 #   [its repository](https://github.com/LARS-research/AdaProp).
-# - Zhang, Cai and Wang (2020). DURA, as in chapter 7. The scores are from `result.png`, in
+# - Zhang, Cai and Wang (2020). *Duality-induced regularizer for tensor factorization based
+#   knowledge graph completion*. NeurIPS. The scores are from `result.png`, in
 #   [its repository](https://github.com/MIRALab-USTC/KGE-DURA).
 # - Shomer, Revolinsky and Tang (2024). *Towards better benchmark datasets for inductive knowledge
-#   graph completion*. [arXiv:2406.11898](https://arxiv.org/abs/2406.11898).
-# - Zhu, Yuan, Galkin, Xhonneux, Zhang, Gazeau and Tang (2023). A\*Net. NeurIPS. The settings are
-#   from [its code](https://github.com/DeepGraphLearning/AStarNet).
+#   graph completion*. Preprint, [arXiv:2406.11898](https://arxiv.org/abs/2406.11898).
+# - Zhu, Yuan, Galkin, Xhonneux, Zhang, Gazeau and Tang (2023). *A\*Net: a scalable path-based
+#   reasoning approach for knowledge graphs*. NeurIPS. The settings are from
+#   [its code](https://github.com/DeepGraphLearning/AStarNet).
 # - Galkin, Yuan, Mostafa, Tang and Zhu (2024). *Towards foundation models for knowledge graph
 #   reasoning*. ICLR. [arXiv:2310.04562](https://arxiv.org/abs/2310.04562). The scores are from the
 #   `README.md` of [ULTRA](https://github.com/DeepGraphLearning/ULTRA).
-# - SimKGC (2022). ACL. [MoCoKGC](https://aclanthology.org/2024.emnlp-main.832) (2024). EMNLP.
+# - Wang, Zhao, Wei and Liu (2022). *SimKGC: simple contrastive knowledge graph completion with
+#   pre-trained language models*. ACL.
+# - Li, Zhong and Qin (2024). *MoCoKGC: momentum contrast entity encoding for knowledge graph
+#   completion*. EMNLP. [2024.emnlp-main.832](https://aclanthology.org/2024.emnlp-main.832).
 #
 # To read an exercise's solution, put its name between the quotes.
 
