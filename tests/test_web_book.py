@@ -1,5 +1,6 @@
 """The web book, built from a tiny chapter, and its Binder and Colab links."""
 
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -20,6 +21,7 @@ from kgtutor.course.links import Source
 from kgtutor.course.web import build_book, building, executing
 from kgtutor.course.web.appendices import bibliography, references
 from kgtutor.course.web.crossrefs import NAVIGATION_TAG
+from kgtutor.course.web.slides import SLIDE
 from kgtutor.viz.widgets import RERUN
 
 ROOT = Path(__file__).parent.parent
@@ -76,7 +78,8 @@ CODE = [
 
 def write_chapter(path, prose, *code):
     colab = new_code_cell(SOURCE.colab_cell(), metadata={"tags": [links.COLAB_TAG]})
-    cells = [new_markdown_cell(prose), colab, *map(new_code_cell, code)]
+    opening = new_markdown_cell(prose, metadata={"tags": [SLIDE] if prose == PROSE else []})
+    cells = [opening, colab, *map(new_code_cell, code)]
     cells.append(new_markdown_cell("All chapters", metadata={"tags": [NAVIGATION_TAG]}))
     nbformat.write(new_notebook(cells=cells), path)
     return path
@@ -102,6 +105,13 @@ def test_a_page_needs_no_kernel(book):
     assert not any(text in page for text in ("not attempted", "widget-view", "google.colab"))
     assert "Emus" in page and RERUN not in page and "data:image/png" not in page
     assert all(address in page for address in SOURCE.links("01_tiny.ipynb").values())
+
+
+def test_a_page_links_to_its_slides_if_it_has_any(book):
+    link = parsed(book / "01_tiny.html").find("a", string="Slides")
+    assert building.files_in(book / "slides") == {"01_tiny.html"}
+    assert "aardvark" in (book / link["href"]).read_text("utf-8")
+    assert not parsed(book / "03_long.html").find("a", string="Slides")
 
 
 def test_the_book_has_its_appendices(book):
@@ -283,6 +293,13 @@ def test_the_bibliography_lists_each_work_once():
     chapters = {path.stem: nbformat.read(path, 4) for path in building.chosen_chapters(())}
     assert references(chapters["07_dura"])
     assert bibliography(chapters).casefold().count("translating embeddings for modeling") == 1
+
+
+@pytest.mark.parametrize("path", building.chosen_chapters(()), ids=lambda path: path.stem)
+def test_a_reference_has_its_year_and_all_its_authors(path):
+    entries = references(nbformat.read(path, 4))
+    assert [x for x in entries if "et al" in x or not re.match(r"[^*\[]+ \(\d{4}\)\. ", x)] == []
+    assert entries or path.stem.startswith("00") or path.stem.endswith("_lab")
 
 
 def test_the_citation_has_this_version():

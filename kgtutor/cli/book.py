@@ -48,7 +48,7 @@ def build_book(
     ] = None,
     fresh: Annotated[bool, Option("--fresh", help="Execute cached chapters again.")] = False,
 ) -> None:
-    """Execute the chapters, and build them into a web site in DIR."""
+    """Execute the chapters, and build them into a web site with slides in DIR."""
     from kgtutor.course import web
 
     print(f"The book starts at {web.build_book(folder, chapter or (), fresh, say)}")

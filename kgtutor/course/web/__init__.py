@@ -1,4 +1,4 @@
-"""The web book: execute the chapters, rewrite them as pages, and hand those to Sphinx."""
+"""The web book: execute the chapters, rewrite them as pages and slides, and run Sphinx."""
 
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kgtutor.errors import KgtutorError
 
-BUILDERS = ("sphinx", "myst_nb", "sphinx_book_theme", "jupyter_server_mathjax")
+BUILDERS = ("sphinx", "myst_nb", "sphinx_book_theme", "sphinx_revealjs", "jupyter_server_mathjax")
 
 
 def build_book(

@@ -27,7 +27,7 @@ def bibliography(chapters: dict[str, NotebookNode]) -> str:
     works: dict[str, dict[str, str]] = defaultdict(dict)
     for name, notebook in chapters.items():
         for item in references(notebook):
-            title = re.search(r"\*([^*]+)\*", item)
+            title = re.search(r"\*((?:\\\*|[^*])+)\*", item)
             works[re.sub(r"\W", "", title[1] if title else item).casefold()][name] = item
     papers: list[str] = []
     others: list[str] = []

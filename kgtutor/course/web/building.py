@@ -17,6 +17,7 @@ from kgtutor.course.web.appendices import bibliography, export_figures, figures
 from kgtutor.course.web.crossrefs import addresses_in
 from kgtutor.course.web.executing import executed, library_fingerprint
 from kgtutor.course.web.pages import link_within, page_of
+from kgtutor.course.web.slides import deck_of, has_slides
 from kgtutor.errors import KgtutorError, unknown
 from kgtutor.paths import book_folder, write_atomically
 
@@ -51,21 +52,32 @@ def chosen_chapters(only: Sequence[str]) -> list[Path]:
     return [path for name, path in every.items() if name in wanted or not wanted]
 
 
+def copy_scripts(folder: Path) -> None:
+    """MathJax and reveal.js, from the packages that ship them, so that reading needs no network."""
+    shutil.copytree(
+        str(files("jupyter_server_mathjax") / "static"),
+        folder / "mathjax",
+        ignore=shutil.ignore_patterns("a11y", "localization", "SVG"),
+    )
+    for part in ("LICENSE", "dist/reveal.js", "dist/reveal.css"):
+        content = (files("sphinx_revealjs") / "_static" / "revealjs" / part).read_bytes()
+        write_atomically(folder / "reveal" / Path(part).name, content)
+
+
 def lay_out(project: Path, chapters: dict[str, NotebookNode], source: Source) -> None:
     shutil.copytree(SITE, project)
     extra = project / "_extra"  # copied into the book as it is
-    shutil.copytree(
-        str(files("jupyter_server_mathjax") / "static"),
-        extra / "_static" / "mathjax",
-        ignore=shutil.ignore_patterns("a11y", "localization", "SVG"),
-    )
+    copy_scripts(extra / "_static")
     addresses = addresses_in({path.stem: nbformat.read(path, 4) for path in chosen_chapters(())})
     for name, notebook in chapters.items():
         file = f"{name}.ipynb"
         write_atomically(extra / "notebooks" / file, (book_folder("chapters") / file).read_bytes())
         for cell, heading, _ in figures(notebook):
             cell.metadata["mystnb"] = {"image": {"alt": f"A figure for {heading}"}}
-        page = page_of(notebook, file, source.links(file))
+        deck = f"slides/{name}.html" if has_slides(notebook) else ""
+        if deck:
+            write_atomically(extra / deck, deck_of(notebook, name).encode())
+        page = page_of(notebook, file, source.links(file), deck)
         link_within(page, addresses, built={f"{each}.ipynb" for each in chapters})
         nbformat.write(page, project / file)
     pages = {

@@ -19,12 +19,14 @@ INVITATION = re.compile(r"[^.\n]*name\s+between\s+the\s+quotes\.\s*\Z")
 MATHS = re.compile(r"\$([^$\n]+)\$")
 
 
-def page_of(notebook: NotebookNode, name: str, links: dict[str, str]) -> NotebookNode:
-    """`name` is the notebook's file, and `links` the services that can run it."""
+def page_of(notebook: NotebookNode, name: str, links: dict[str, str], deck: str) -> NotebookNode:
+    """`name` is the notebook's file, `links` the services that can run it, and `deck` the address
+    of its slides, if it has any."""
     cells = list(rewritten(notebook))
     heading, _, opening = cells[0].source.partition("\n")
     ways = [f'<a href="{address}">Run on {service}</a>' for service, address in links.items()]
     ways.append(f'<a href="notebooks/{name}" download>Download the notebook</a>')
+    ways += [f'<a href="{deck}">Slides</a>'] if deck else []
     cells[0].source = f'{heading}\n\n<p class="launch">{" ".join(ways)}</p>\n\n{opening}'
     language = {"language_info": {"name": "python", "pygments_lexer": "ipython3"}}
     return new_notebook(cells=cells, metadata=notebook.metadata | language)
