@@ -9,6 +9,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from kgtutor.course.editions import is_the_books
+from kgtutor.course.grading.gradescope import the_notebook
 from kgtutor.course.grading.marks import Result
 from kgtutor.course.grading.scheme import Checks, Scheme, make_scheme, recognise
 from kgtutor.course.grading.submissions import Submission, collect
@@ -29,19 +30,30 @@ def grade(
     core: bool = False,
     seed: int | None = None,
     limits: Limits | None = None,
+    pass_mark: float | str = 0,
+    one_student: bool = False,
 ) -> list[Result]:
     """Grade notebooks, folders and zips against a chapter's exercises or a file of your own.
 
     Without `exercises`, each notebook is graded against its own chapter. `points` picks the
     exercises too. The seed is new unless you give one, and is the same for the whole batch.
+    A result is `too_low` under `pass_mark`, which is in points or like "80%". With `one_student`
+    there is exactly one result, whatever was handed in.
     """
+    if not exercises and (one_student or pass_mark != 0):
+        reason = "or the notebook would choose its own, and could bring its own cases"
+        raise KgtutorError(f"Name a chapter or a file with --exercises, {reason}.")
     seed = 1 + secrets.randbelow(999_999) if seed is None else seed
     if not 0 <= seed < 2**32:
         raise KgtutorError(f"The seed must be between 0 and {2**32 - 1}.")
     chosen = Checks.named(exercises) if exercises else None
-    submissions = collect([*map(Path, [paths] if isinstance(paths, str | Path) else paths)])
+    sources = [*map(Path, [paths] if isinstance(paths, str | Path) else paths)]
+    if chosen and one_student:
+        scheme = make_scheme(chosen, points, core, pass_mark)
+        return [grade_one(the_notebook(sources, scheme), scheme, seed, limits or Limits())]
+    submissions = collect(sources)
     wanted = [chosen] * len(submissions) if chosen else guess_checks(submissions, bool(points))
-    schemes = {checks: make_scheme(checks, points, core) for checks in dict.fromkeys(wanted)}
+    schemes = {each: make_scheme(each, points, core, pass_mark) for each in dict.fromkeys(wanted)}
     bar = tqdm(submissions, "Grading", unit="notebook", leave=False, disable=None)
     return [
         grade_one(submission, schemes[checks], seed, limits or Limits())

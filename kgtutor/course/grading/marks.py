@@ -36,6 +36,10 @@ class Result:
         return round(sum(self.scheme.points.values()), 6)
 
     @property
+    def too_low(self) -> bool:
+        return self.score < self.scheme.pass_mark
+
+    @property
     def notes(self) -> str:
         """Whatever deserves an instructor's look."""
         marks = self.marks.items()

@@ -41,9 +41,12 @@ class Scheme:
     points: dict[str, float]
     titles: dict[str, str]
     seconds: dict[str, float]  # the time limits of the checks that train
+    pass_mark: float = 0
 
 
-def make_scheme(checks: Checks, points: Mapping[str, float] | None, core: bool) -> Scheme:
+def make_scheme(
+    checks: Checks, points: Mapping[str, float] | None, core: bool, pass_mark: float | str = 0
+) -> Scheme:
     exercises = load_checked(checks.file) if checks.file else checks.load()
     if points and core:
         raise KgtutorError("Choose the core exercises or name your own, not both.")
@@ -62,7 +65,19 @@ def make_scheme(checks: Checks, points: Mapping[str, float] | None, core: bool) 
     label = f"{checks.file.stem if checks.file else 'public'}@{sha256(text).hexdigest()[:8]}"
     titles = {name: exercises[name].title for name in points}
     seconds = {name: each.goal.seconds for name, each in exercises.items() if each.goal}
-    return Scheme(checks, label, points, titles, seconds)
+    needed = in_points(pass_mark, sum(points.values()))
+    return Scheme(checks, label, points, titles, seconds, needed)
+
+
+def in_points(pass_mark: float | str, most: float) -> float:
+    """`4.5` points, or `80%` of the most."""
+    if not (match := re.fullmatch(r"\s*(\d*\.?\d+)\s*(%?)\s*", str(pass_mark))):
+        advice = "write points or a percentage, as in 4.5 or 80%"
+        raise KgtutorError(f"The pass mark {pass_mark!r} is not understood; {advice}.")
+    needed = round(float(match[1]) * (most / 100 if match[2] else 1), 6)
+    if needed > round(most, 6):
+        raise KgtutorError(f"Nobody can reach a pass mark of {pass_mark}: full marks are {most:g}.")
+    return needed
 
 
 def parse_points(text: str) -> dict[str, float]:
@@ -82,12 +97,16 @@ def names_in(file: Path) -> set[str]:
     return set(load_exercises(file))
 
 
+def chapters_started(code: str) -> list[str]:
+    names = re.findall(r"""^start_chapter\(\s*["'](\w+)["']""", code, re.MULTILINE)
+    return [name for name in names if name in solution_files()]
+
+
 def recognise(cells: list[str]) -> Checks | None:
     """The checks that a notebook was written for. It cannot name a file outside the book."""
     code, chapters = "\n".join(cells), solution_files()
-    for name in re.findall(r"""^start_chapter\(\s*["'](\w+)["']""", code, re.MULTILINE):
-        if name in chapters:
-            return Checks.named(name)
+    if started := chapters_started(code):
+        return Checks.named(started[0])
     if match := re.search(r"^start_assignment\(\s*('.*')", code, re.MULTILINE):
         with suppress(Exception):  # the student may have damaged it
             public = Checks(public=ast.literal_eval(match[1]))

@@ -54,13 +54,10 @@ def some(names: list[str]) -> str:
 
 def collect(paths: Sequence[Path]) -> list[Submission]:
     """Every notebook once, and a placeholder for each student who handed in something else."""
-    for path in paths:
-        if not path.exists():
-            raise KgtutorError(f"There is no file or folder {path}.")
+    files = list(listed(paths))
     exports = {on_disk(path).path for path in paths}
     found: dict[object, Submission] = {}
     uploads: dict[str, list[tuple[Owner, PurePosixPath, File]]] = defaultdict(list)
-    files = list(listed(paths))
     # Outside an export, a file called run_1_100_loss.csv is not the work of a student called run.
     has_ids = any(identify(file.path, exports)[0].id for file, is_work in files if is_work)
     for file, is_work in files:
@@ -88,6 +85,8 @@ def collect(paths: Sequence[Path]) -> list[Submission]:
 def listed(paths: Sequence[Path]) -> Iterator[tuple[File, bool]]:
     """Each file, and whether it is to be graded."""
     for path in paths:
+        if not path.exists():
+            raise KgtutorError(f"There is no file or folder {path}.")
         if path.is_file() and path.suffix.lower() != ".zip":
             yield on_disk(path), True
             owner = identify(on_disk(path).path)[0].id
