@@ -103,6 +103,17 @@ def test_complex_numbers_may_be_stored_either_way():
     assert torch.get_default_dtype() == torch.float32
 
 
+def test_a_result_may_mix_real_and_complex_tensors():
+    class Mixed(Complex):
+        def forward(self, ids):
+            return super().forward(ids), self.table.conj()
+
+    case = (3, 1, torch.tensor([[0, 1, 2]]))
+    assert (
+        judge(Exercise(Mixed, title="", explanation="", examples=[case]), Mixed).status == "passed"
+    )
+
+
 class WrongRow(Attend):
     def forward(self, x, kind):
         return super().forward(x, kind.roll(1))

@@ -31,15 +31,15 @@ def main(lab: str, seeds: str = "10") -> None:
     kept = json.loads(path.read_bytes()) if path.exists() else {}
     record = {"setup": setup, **environment(torch.device("cpu"))}
     for group, models in groups.items():
-        record[group] = {}
+        done = kept[group] if kept.get("setup") == setup else {}
+        record[group] = {label: done.get(label, []) for label in models}
+    for group, models in groups.items():
         for label, model in models.items():
-            mrrs = kept[group].get(label, []) if kept.get("setup") == setup else []
+            mrrs = record[group][label]
             for seed in range(len(mrrs), int(seeds)):
                 mrrs.append(round(validation_mrr(trained(last.goal, model, seed)), 4))
-            record[group][label] = mrrs
             print(f"{min(mrrs):.3f} to {max(mrrs):.3f}  {label}", flush=True)
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(record) + "\n")
+            path.write_text(json.dumps(record) + "\n")  # so that it can be interrupted
 
 
 if __name__ == "__main__":

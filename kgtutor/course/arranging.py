@@ -52,14 +52,14 @@ def in_double() -> Iterator[None]:
         torch.set_default_dtype(usual)
 
 
-def real(tensor: Tensor) -> Tensor:
-    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
-
-
 def flat(result: Any) -> Tensor:
     if isinstance(result, tuple | list):
         return torch.cat([torch.zeros(0), *map(flat, result)])
-    return real(result).flatten() if isinstance(result, Tensor) else torch.zeros(0)
+    if not isinstance(result, Tensor):
+        return torch.zeros(0)
+    return (
+        torch.stack([result.real, result.imag], -1) if result.is_complex() else result
+    ).flatten()
 
 
 def learned_in(module: nn.Module) -> list[Tensor]:
@@ -68,7 +68,7 @@ def learned_in(module: nn.Module) -> list[Tensor]:
 
 @torch.no_grad()
 def assign(parameters: list[Tensor], values: np.ndarray) -> None:
-    tensors = [*map(real, parameters)]
+    tensors = [torch.view_as_real(x) if x.is_complex() else x for x in parameters]
     parts = torch.from_numpy(values).split([each.numel() for each in tensors]) if tensors else ()
     for tensor, part in zip(tensors, parts, strict=True):
         tensor.copy_(part.view(tensor.shape))
