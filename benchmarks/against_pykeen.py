@@ -12,6 +12,7 @@ import torch
 import kgtutor
 from kgtutor.evaluation import Protocol
 from kgtutor.models import Scorer, build
+from kgtutor.training.allocator import keeping_memory
 
 os.environ.setdefault("PYSTOW_HOME", tempfile.gettempdir())
 RANK = 100
@@ -41,14 +42,20 @@ def pykeen_ranks(model, graph, triples, batch_size):
 
 
 def evaluation(side, batch_size=256):
-    """Filtered ranking of the whole test set, with the same weights; building the filter counts."""
+    """Filtered ranking of the whole test set, with the same weights; building the filter counts.
+
+    With inverse triples PyKEEN asks only for tails, which is by far its fastest way.
+    """
     graph = kgtutor.load("fb15k-237")
-    ours = build("complex", graph, dim=RANK, reciprocal=False).eval()
-    _, theirs = pykeen_model(graph, inverse=False)
+    ours = build("complex", graph, dim=RANK).eval()
+    _, theirs = pykeen_model(graph, inverse=True)
     pairs = zip((ours.entities, ours.relations), theirs.parameters(), strict=True)
     for mine, other in pairs:  # small whole numbers, so that both sides' sums are exact
         mine.data = torch.randint_like(mine, -8, 9)
-        other.data = mine.data.view(len(mine), 2, RANK).mT.reshape(other.shape)
+        rows = mine.data
+        if mine is ours.relations:  # PyKEEN numbers r as 2r, and its inverse as 2r + 1
+            rows = torch.stack(rows.chunk(2), dim=1)
+        other.data = rows.view(len(mine), 2, RANK).mT.reshape(other.shape)
 
     def fast(graph=graph):
         with torch.no_grad():
@@ -124,6 +131,7 @@ PYKEEN_SETTINGS = {
 }
 
 
+@keeping_memory()
 def race(side, limit):
     """(seconds, best MRR) for a precision of ours, or one of PYKEEN_SETTINGS."""
     graph = kgtutor.load("fb15k-237")

@@ -4,12 +4,14 @@ Each side runs in a process of its own, so that its memory growth is its own too
 """
 
 import multiprocessing
+import os
 import statistics
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import psutil
 
@@ -69,11 +71,15 @@ def _measure(setup, arguments, seconds):
     )
 
 
-def measure(setup: Callable, *arguments, seconds: float = 4.0) -> Measurement:
+def measure(
+    setup: Callable, *arguments, seconds: float = 4.0, baseline: bool = False
+) -> Measurement:
     """`setup(*arguments)` prepares, and returns the function to time."""
-    return in_fresh_process(_measure, setup, arguments, seconds)
+    return in_fresh_process(_measure, setup, arguments, seconds, baseline=baseline)
 
 
-def in_fresh_process(function: Callable, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+def in_fresh_process(function: Callable, *arguments, baseline: bool = False):
+    """A baseline's threads spin, which is fastest. Ours keep kgtutor's default, and sleep."""
+    policy = patch.dict(os.environ, OMP_WAIT_POLICY="ACTIVE" if baseline else "PASSIVE")
+    with policy, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

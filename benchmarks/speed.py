@@ -22,16 +22,16 @@ WGCN = 6 * ENTITIES * (100 * 150 + 150 * 200)
 JOBS = {
     "evaluation": (
         against_pykeen.evaluation,
-        20,
+        30,
         2 * TEST_QUERIES * ENTITIES * 200,
-        (64, 256),
+        (256, 1024),
         False,
     ),
     "epoch": (against_pykeen.epoch, 3, 6 * QUERIES * ENTITIES * 200, (256, 1024), True),
     "wgcn": (graph_models.wgcn_layers, 2.5, WGCN, (), True),
     "sacn-step": (
         graph_models.sacn_step,
-        2.5,
+        3.5,
         WGCN + 6 * 128 * 200 * (40_000 + ENTITIES),
         (),
         True,
@@ -52,15 +52,20 @@ def large_product(precision):
 
 def side_by_side(name, peak):
     setup, target, operations, batch_sizes, has_bf16 = JOBS[name]
-    tried = {size: measure(setup, "baseline", *[size][: bool(size)]) for size in batch_sizes or [0]}
+    tried = {
+        size: measure(setup, "baseline", *[size][: bool(size)], baseline=True)
+        for size in batch_sizes or [0]
+    }
     size, baseline = min(tried.items(), key=lambda each: each[1].seconds)
     batch = f"; best of {batch_sizes}: {size}" * bool(size)
     print(f"{name} (target {target}x)\n  baseline {baseline}{batch}")
     for precision in PRECISIONS[: 1 + has_bf16]:
         ours = measure(setup, precision)
         share = f", {operations / ours.seconds / peak[precision]:.0%} of the product rate"
-        ratio = baseline.seconds / ours.seconds
-        print(f"  {precision:8} {ours}  {ratio:5.1f}x{share * bool(operations)}", flush=True)
+        ratio = f"{baseline.seconds / ours.seconds:5.1f}x" * (
+            precision == "float32"
+        )  # like for like
+        print(f"  {precision:8} {ours}  {ratio}{share * bool(operations)}", flush=True)
 
 
 def race():
@@ -69,7 +74,9 @@ def race():
     for side, (seconds, mrr) in ours.items():
         print(f"  {side}: MRR {mrr:.3f} after {seconds:.1f} s", flush=True)
     for side in against_pykeen.PYKEEN_SETTINGS:  # given ten times as long as we took in float32
-        seconds, mrr = in_fresh_process(against_pykeen.race, side, 10 * ours["float32"][0])
+        seconds, mrr = in_fresh_process(
+            against_pykeen.race, side, 10 * ours["float32"][0], baseline=True
+        )
         bound = "" if mrr >= against_pykeen.TARGET_MRR else "over "
         ratios = ", ".join(f"{bound}{seconds / own:.1f}x {name}" for name, (own, _) in ours.items())
         print(f"  PyKEEN, {side}: MRR {mrr:.3f} after {seconds:.0f} s; {ratios}", flush=True)
