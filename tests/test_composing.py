@@ -202,3 +202,17 @@ def test_a_saved_run_opens_in_the_plain_form(small, tmp_path):
     run = train("lan", small, precision="float32")
     plain = kgtutor.load_run(run.save(tmp_path), fast=False)
     assert type(plain.model).__name__ == "LAN" and same_weights(run, plain)
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_the_batchs_entities_and_a_sample_estimate_the_whole_softmax_without_bias(small, fast):
+    torch.manual_seed(0)
+    model = build("complex", small, dim=4, negatives=4, in_batch=True, batch_size=2, fast=fast)
+    query, table = torch.randn(2, 8), torch.randn(small.num_entities, 8) / 3
+    batch, totals = next(iter(model.batches())), []
+    for _ in range(1000):
+        drawn = model.draw_rivals(batch, backward=False)
+        assert torch.isin(torch.cat([batch.entity, batch.answer]), drawn).all()
+        totals.append(model.log_totals(query, table[drawn], model.stands_for(drawn).log()).exp())
+    whole = (query @ table.T).exp().sum(1)
+    torch.testing.assert_close(torch.stack(totals).mean(0), whole, rtol=0.05, atol=0)

@@ -6,6 +6,8 @@ import pytest
 from shapes import SHAPES, grouped_graph
 
 import kgtutor
+from kgtutor.models.defaults import Shape
+from kgtutor.models.presets import resolve_settings
 
 SMALL_AND_DENSE = Path(__file__).parent / "fixtures" / "files" / "small_and_dense.tsv"
 
@@ -53,3 +55,13 @@ def test_lan_knows_the_aisle_and_the_supplier_of_a_new_product():
         for _, relation, answer in (facts := facts_of("new", kind))[1:]:
             others = [fact for fact in facts if fact[1] != relation]
             assert run.predict("new", relation, facts=others, top=1).entity[0] == answer
+
+
+def test_only_a_large_graph_anneals_and_only_a_sparse_one_scores_its_batch():
+    def chosen(entities, triples):
+        settings = resolve_settings("complex-dura", Shape(entities, 20, triples, 2.0), {})
+        return settings.anneal, settings.in_batch, settings.weighted
+
+    assert chosen(2_000, 5_000) == (False, False, False)
+    assert chosen(15_000, 270_000) == (True, False, False)
+    assert chosen(40_000, 90_000) == (True, True, True)

@@ -19,6 +19,10 @@ from kgtutor.training import fit
 VARIANTS = [
     *((name, {}) for name in PRESETS),
     ("cp-dura", {"reciprocal": False, "weighted": True, "relation_weight": 0.5}),
+    (
+        "complex-dura",
+        {"negatives": 5, "in_batch": True, "smoothing": 0.1, "batch_size": 4, "epochs": 1},
+    ),
     ("complex", {"regularizer": "n3", "negatives": 1, "batch_size": 2, "epochs": 1}),
     ("transe", {"unseen": "average", "loss": "logistic", "sampler": "uniform"}),
     ("transe", {"unseen": "average", "loss": "sampled-softmax", "irreflexive": True}),

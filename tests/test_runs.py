@@ -10,6 +10,7 @@ from toys import same_weights, train
 import kgtutor
 from kgtutor import KgtutorError
 from kgtutor.data import inductive_split
+from kgtutor.models import defaults
 from kgtutor.models.leak import LeakySampler
 from kgtutor.runs import storage
 
@@ -150,3 +151,9 @@ def test_runs_of_format_1_give_the_scores_that_they_gave(folder, tmp_path):
         copy = shutil.copytree(folder, tmp_path / "copy")
         resumed = kgtutor.train(old.name, old.graph, out=copy, resume=True, progress=False)
         assert resumed.status == "finished" and len(resumed.history) > len(old.history)
+
+
+def test_a_first_release_run_does_not_take_on_a_newer_default(monkeypatch):
+    usual = defaults.for_embeddings
+    monkeypatch.setattr(defaults, "for_embeddings", lambda *x: usual(*x) | {"in_batch": True})
+    assert not kgtutor.load_run(FORMAT_1 / "complex").model.settings.has_batch_rivals

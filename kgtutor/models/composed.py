@@ -137,7 +137,8 @@ class Composed(Model):
     def query_loss(self, batch: QueryBatch, tables: Tables) -> Tensor:
         """The fit to the P answers of B queries, plus reg_weight times their mean penalty."""
         settings = self.settings
-        given, t, rivals = self.look_up(batch, self.draw_rivals(batch, tables.backward), tables)
+        drawn = self.draw_rivals(batch, tables.backward)
+        given, t, rivals = self.look_up(batch, drawn, tables)
         query = self.carry(given, batch.relation, tables)  # [B, width]
         hr = rows(query, batch.row)  # [P, width]
         positive = self.scoring.compare(hr, t)  # [P]
@@ -150,6 +151,10 @@ class Composed(Model):
                 settings.temperature,
             )
             fit = losses.sampled_loss(settings.loss, positive, negative, *shape)
+        elif settings.has_batch_rivals and drawn is not None:
+            totals = self.log_totals(query, rivals, self.stands_for(drawn).log().to(query.dtype))
+            means = self.mean_scores(query, rivals[-(settings.negatives or 0) :])
+            fit = self.fit_from_totals(batch, positive, totals, means, self.num_entities)
         else:
             fit = self.fit_against_all(batch, query, positive, rivals)
         if settings.relation_weight:
@@ -166,9 +171,26 @@ class Composed(Model):
             return sampler(
                 self.known, batch.entity, batch.relation + backward * self.num_relations, count
             )
-        if count and count < self.num_entities:
-            return random_entities(self.known, count)
-        return None
+        if not count or count >= self.num_entities:
+            return None
+        sample = random_entities(self.known, count)
+        if self.settings.has_batch_rivals:
+            return torch.cat([torch.cat([batch.entity, batch.answer]).unique(), sample])
+        return sample
+
+    def stands_for(self, drawn: Tensor) -> Tensor:
+        """For how many entities each rival counts. The hardest are the query's own entity and the
+        common answers, which a sample misses and a batch has. The sample stands for the rest."""
+        count = self.settings.negatives or 0
+        own, sample = drawn[:-count], drawn[-count:]
+        share = ~torch.isin(sample, own) * (self.num_entities / count)
+        return F.pad(share, (len(own), 0), value=1)
+
+    def log_totals(self, query: Tensor, rivals: Tensor, shifts: Tensor) -> Tensor:
+        return (self.compare_all(query, rivals) + shifts).logsumexp(1)
+
+    def mean_scores(self, query: Tensor, rivals: Tensor) -> Tensor:
+        return self.compare_all(query, rivals).mean(1)
 
     def look_up(
         self, batch: QueryBatch, rivals: Tensor | None, tables: Tables

@@ -113,21 +113,28 @@ def for_embeddings(graph: Shape, settings: ComposedSettings, affordable: bool) -
         defaults["negatives"] = None if affordable else SHARED_NEGATIVES
         if settings.scoring_class.is_diagonal:
             defaults["dim"] = rank(graph, affordable)
-        if graph.num_train >= LARGE_GRAPH and settings.loss == "softmax":
-            defaults |= for_few_epochs(graph, settings, defaults["epochs"])
+        tunes_itself = isinstance(settings, AutoSettings)
+        if graph.num_train >= LARGE_GRAPH and settings.loss == "softmax" and not tunes_itself:
+            defaults |= for_few_epochs(graph, settings, affordable, defaults["epochs"])
     if settings.regularizer != "none":
         defaults.setdefault("reg_weight", reg_weight(graph))
     return defaults
 
 
-def for_few_epochs(graph: Shape, settings: ComposedSettings, epochs: int) -> Defaults:
+def for_few_epochs(
+    graph: Shape, settings: ComposedSettings, affordable: bool, epochs: int
+) -> Defaults:
     """A large graph is still learning at its last epoch, so that one must take small steps."""
     if not (is_sparse(graph) and settings.scoring_class.is_diagonal):
         return {"anneal": True}
     # Most vectors are met a few times an epoch. They must move far each time, and a rare answer,
     # which a wider vector would only memorise, must count for less.
-    wider = {"dim": 128, "epochs": round(0.8 * epochs)} if graph.num_entities <= 100_000 else {}
-    return wider | {"anneal": True, "lr": 0.3, "weighted": True}
+    defaults = {"anneal": True, "lr": 0.3, "weighted": True}
+    if not affordable:
+        defaults |= {"in_batch": True, "negatives": SHARED_NEGATIVES // 2}
+    if graph.num_entities <= 100_000:
+        defaults |= {"dim": 128, "epochs": round(0.7 * epochs)}
+    return defaults
 
 
 def for_network(graph: Shape, settings: ComposedSettings, affordable: bool) -> Defaults:

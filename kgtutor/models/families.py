@@ -76,6 +76,7 @@ class ComposedSettings(PartSettings):
     # Is your own loss a function of (positive, negative), or of (scores, labels) for all entities?
     loss_takes: Literal["negatives", "labels"] = "negatives"
     negatives: Size | None = None  # for each query; against all entities, a sample for each batch
+    in_batch: bool = False  # under softmax, also score the batch's own entities beside that sample
     sampler: Sampler = "filtered"
     margin: Weight = 2.0
     temperature: Weight = 1.0  # how much more the self-adversarial loss weighs hard negatives
@@ -111,6 +112,10 @@ class ComposedSettings(PartSettings):
         return self.loss not in ("softmax", "bce")
 
     @property
+    def has_batch_rivals(self) -> bool:
+        return self.in_batch and self.loss == "softmax"
+
+    @property
     def has_penalty(self) -> bool:
         """The regulariser "l2" is no penalty on the factors, but the optimiser's `decay`."""
         return self.regularizer not in ("none", "l2") and self.reg_weight > 0
@@ -137,6 +142,7 @@ class ComposedSettings(PartSettings):
             | unless("loss='self-adversarial'", loss == "self-adversarial", "temperature")
             | unless("reciprocal=True", self.reciprocal, "answers_per_row")
             | unless("loss='softmax'", softmax, "weighted", "relation_weight", "answers_per_row")
+            | unless("loss='softmax' with negatives", softmax and self.negatives, "in_batch")
             | unless("loss='softmax' or 'bce'", softmax or loss == "bce", "smoothing")
             | unless("loss='bce'", loss == "bce", "prior_offset")
             | unless("a loss of your own", callable(loss), "loss_takes")

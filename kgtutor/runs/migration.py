@@ -1,6 +1,7 @@
-"""Reading runs of format version 1, in which some weights had other names."""
+"""Reading runs of format version 1, in which some weights had other names, and a setting none."""
 
 import re
+from typing import Any
 
 from torch import Tensor
 
@@ -17,6 +18,11 @@ RENAMED = {
         r"aggregator\.": "",
     },
 }
+
+
+def settings_from_version_1(settings: dict[str, Any]) -> dict[str, Any]:
+    """Its embeddings never had `in_batch`, whatever the default for their graph is now."""
+    return settings | {"in_batch": False} if "answers_per_row" in settings else settings
 
 
 def from_version_1(model: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:

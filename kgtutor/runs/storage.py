@@ -24,7 +24,7 @@ from kgtutor import __version__
 from kgtutor.data import KnowledgeGraph, Names
 from kgtutor.errors import KgtutorError
 from kgtutor.paths import write_atomically
-from kgtutor.runs.migration import from_version_1
+from kgtutor.runs.migration import from_version_1, settings_from_version_1
 
 FORMAT = "kgtutor run"
 FORMAT_VERSION = 2
@@ -175,6 +175,8 @@ class StoredRun:
             for key, shape in SHAPE.items():
                 if not fits(self.manifest.get(key, ...), shape):
                     raise damaged(folder, f"{key!r} in {MANIFEST} is missing or was changed")
+            if self["format_version"] == 1:
+                self.manifest["settings"] = settings_from_version_1(self["settings"])
             try:
                 self.parts = {role: self.checked(role) for role in self["files"]}
                 return

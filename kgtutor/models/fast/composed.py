@@ -89,11 +89,27 @@ class FastComposed(kernels.FusedOptimizer, Composed):
         settings = self.settings
         if callable(settings.loss) or not self.scoring.is_inner_product:
             return super().fit_against_all(batch, query, positive, rivals)
-        means = query @ rivals.mean(0) if settings.smoothing else query.new_zeros(len(query))
-        if self.offset:
-            query, rivals = F.pad(query, (0, 1), value=-self.offset), F.pad(rivals, (0, 1), value=1)
-        totals = kernels.reduced_scores(query, rivals, settings.loss == "softmax", self.precision)
-        return self.fit_from_totals(batch, positive, totals, means - self.offset, len(rivals))
+        shifts = query.new_full((1,), -self.offset) if self.offset else None
+        means, softmax = self.mean_scores(query, rivals) - self.offset, settings.loss == "softmax"
+        totals = kernels.reduced_scores(query, rivals, softmax, self.precision, shifts)
+        return self.fit_from_totals(batch, positive, totals, means, len(rivals))
+
+    def log_totals(self, query: Tensor, rivals: Tensor, shifts: Tensor) -> Tensor:
+        if not self.scoring.is_inner_product:
+            return super().log_totals(query, rivals, shifts)
+        spare = -len(rivals) % 128  # oneDNN compiles, and keeps, code for each shape
+        rivals, shifts = (
+            F.pad(rivals, (0, 0, 0, spare)),
+            F.pad(shifts, (0, spare), value=-torch.inf),
+        )
+        return kernels.reduced_scores(query, rivals, True, self.precision, shifts)
+
+    def mean_scores(self, query: Tensor, rivals: Tensor) -> Tensor:
+        if not self.settings.smoothing:  # nothing else reads them
+            return query.new_zeros(len(query))
+        if not self.scoring.is_inner_product:
+            return super().mean_scores(query, rivals)
+        return query @ rivals.mean(0)
 
     def penalties(
         self, batch: QueryBatch, given: Tensor, t: Tensor, hr: Tensor, tables: Tables

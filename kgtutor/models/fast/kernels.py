@@ -1,6 +1,5 @@
 """The expensive arithmetic, behind functions named for the maths."""
 
-import math
 from functools import cache
 from typing import Any
 
@@ -76,12 +75,15 @@ class _ReducedScores(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, queries: Tensor, table: Tensor, softmax: bool, dtype: Any) -> Tensor:
+    def forward(
+        ctx: Any, queries: Tensor, table: Tensor, softmax: bool, dtype: Any, shifts: Any
+    ) -> Tensor:
         exact, queries, table = queries.dtype, queries.to(dtype), table.to(dtype)
         block = len(queries) if on_gpu(queries) else max(128, CPU_BLOCK // len(table))
         values, slopes = [], []
         for part in queries.split(block):
             scores = inner_products(part, table)
+            scores = scores if shifts is None else scores.add_(shifts.to(dtype))
             if softmax:
                 slope = scores.softmax(1)  # and log sum exp = any score - log(its probability)
                 values.append(scores.amax(1).to(exact) - slope.amax(1).to(exact).log())
@@ -101,12 +103,18 @@ class _ReducedScores(torch.autograd.Function):
         by_table = outer_sum(slopes[0], weighted[0])
         for slope, part in zip(slopes[1:], weighted[1:], strict=True):
             by_table += outer_sum(slope, part)
-        return by_queries, by_table.to(upstream.dtype), None, None
+        return by_queries, by_table.to(upstream.dtype), None, None, None
 
 
-def reduced_scores(queries: Tensor, table: Tensor, softmax: bool, precision: Precision) -> Tensor:
-    """log sum_e exp(q . e), or else sum_e softplus(q . e). [B, d], [N, d] -> [B]"""
-    return _ReducedScores.apply(queries, table, softmax, product_dtype(precision, queries))
+def reduced_scores(
+    queries: Tensor,
+    table: Tensor,
+    softmax: bool,
+    precision: Precision,
+    shifts: Tensor | None = None,
+) -> Tensor:
+    """log sum_e exp(s), or sum_e softplus(s), of s = q . e + shifts[e]. [B, d], [N, d] -> [B]"""
+    return _ReducedScores.apply(queries, table, softmax, product_dtype(precision, queries), shifts)
 
 
 def times_own_matrix(vectors: Tensor, matrices: Tensor, ids: Tensor, transposed: bool) -> Tensor:
@@ -168,18 +176,14 @@ def linear(inputs: Tensor, weight: Tensor, precision: Precision = "auto") -> Ten
     return _Linear.apply(inputs, weight, product_dtype(precision, inputs))
 
 
-def dropped(values: Tensor, rate: float) -> Tensor:
-    """1 where dropout strikes, and 0 elsewhere. Drawing is the cost, so 64 bits serve four."""
-    draws = values.new_empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-    bits = draws.view(torch.int16)[: values.numel()].view(values.shape)
-    return bits.le_(math.ceil(rate * 2**16) - 2**15 - 1)
-
-
 class FastDropout(nn.Dropout):
     def forward(self, values: Tensor) -> Tensor:
+        """On a CPU drawing the mask is the cost, so one 64-bit draw serves four values."""
         if on_gpu(values) or not (self.training and self.p):
             return super().forward(values)
-        return values * dropped(values, self.p).eq_(0).to(values.dtype).mul_(1 / (1 - self.p))
+        draws = values.new_empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        bits = draws.view(torch.int16)[: values.numel()].view(values.shape)
+        return values * bits.to(values.dtype).ge_(self.p * 2**16 - 2**15).mul_(1 / (1 - self.p))
 
 
 class _UnitLength(torch.autograd.Function):

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from kgtutor.models.families import Precision
-from kgtutor.models.fast.kernels import dropped, linear
+from kgtutor.models.fast.kernels import linear
 from kgtutor.models.graph_ops import Edges, neighbour_sum, rows
 from kgtutor.models.sacn import ConvTransE, WGCNLayer
 
@@ -29,11 +29,10 @@ class FastConvTransE(ConvTransE):
     precision: Precision
 
     def projected_maps(self, h: Tensor, r: Tensor) -> Tensor:
-        """The maps are linear in the windows, so batch norm and dropout's scale fold into the
-        kernels. That leaves one product, and two passes over the maps in place."""
+        """The maps are linear in the windows, so their batch norm folds into the kernels."""
         if self.settings.convolve:
             return super().projected_maps(h, r)
-        kernels, width, rate = self.filters.flatten(1), self.filters.shape[2], self.drop.p
+        kernels, width = self.filters.flatten(1), self.filters.shape[2]
         padded = F.pad(torch.stack([h, r], dim=2), (0, 0, (width - 1) // 2, width // 2))
         windows = padded.unfold(1, width, 1).reshape(-1, 2 * width)  # [B * d, 2K]
         mean, variance = self.moments(windows, kernels)
@@ -41,12 +40,8 @@ class FastConvTransE(ConvTransE):
         folded = torch.cat(
             [kernels * scale[:, None], (self.map_norm.bias - mean * scale)[:, None]], 1
         )
-        maps = linear(
-            F.pad(windows, (0, 1), value=1), folded / (1 - rate * self.training), "float32"
-        )
-        if self.training and rate:  # far below zero, where the ReLU drops it
-            maps.add_(dropped(maps, rate), alpha=-1e30)
-        return linear(maps.relu_().view(len(h), -1), self.projection, self.precision)
+        maps = linear(F.pad(windows, (0, 1), value=1), folded, "float32")  # [B * d, C]
+        return linear(self.drop(maps.relu_()).view(len(h), -1), self.projection, self.precision)
 
     def moments(self, windows: Tensor, kernels: Tensor) -> tuple[Tensor, Tensor]:
         """Each map's mean and variance, as batch norm would find and remember them. [C], [C]"""
