@@ -160,7 +160,8 @@ print("learned:", [each for each, _ in line.named_parameters()])
 # 3. Is it right when they differ? If not, look at your indices and axes.
 #
 # For the third, it finds out what each number does from its gradient. So any names and any layout
-# pass. But it never sees your starting values. A fault there will show only in Part 6.
+# pass, but `.detach()` and `.data`, which hide a gradient, do not. It never sees your starting
+# values. A fault there will show only in Part 6.
 #
 # ## Part 2: ComplEx
 #
@@ -207,8 +208,8 @@ print("learned:", [each for each, _ in line.named_parameters()])
 # PyTorch's complex tensors (`dtype=torch.cfloat`, in an `nn.Parameter`, as `nn.Embedding` cannot
 # train them), and split them at the end. Either way, score all $N$ entities without a loop.
 #
-# Write the scores first, and run `check`. It will tell you when they are right. Later, if it
-# speaks of "item 4", it means the fourth of your five results.
+# Write the scores first. Return them with or without an `answer`, and run `check`. It will tell you
+# when they are right. Later, if it speaks of "item 4", it means the fourth of your five results.
 
 
 # %%
@@ -443,6 +444,7 @@ claim(
 #
 # **`stages(self)`** returns a list with one `Stage`. (Other methods train in several.) Give it these
 # five keyword arguments. The last three are *functions*, which the loop calls when it needs them.
+# If `check` says that an object "is not callable", you gave a function's result in its place.
 #
 # | Argument | What to give |
 # |---|---|
@@ -496,8 +498,9 @@ ten_seeds("dura_lab")
 # If you miss the bar, then, do not hope for a luckier seed. Look for a fault.
 #
 # The bar cannot see every fault, though. On `world`, a model with no weights $w$ does about as well,
-# and so does basic DURA with no mirror (section 7.9). Only the earlier checks, and your own care,
-# can get those right. A good score is no proof that you have built the method in the paper.
+# and so does basic DURA with no mirror (section 7.9). One that never shuffles loses a little, and
+# still passes. Only the earlier checks, and your own care, can get those right. A good score is no
+# proof that you have built the method in the paper.
 #
 # ### Watch it train
 #
@@ -531,8 +534,8 @@ claim(final_loss["λ = 0"] < final_loss["with DURA"], "Yet the other ends with t
 # | The first epoch's loss is far above $\log N$. | The tables start too large. `torch.randn` and `nn.Embedding` both have a spread of 1. |
 # | The loss stays high, and MRR rises slowly. | The steps are too large, as Adam's are at this rate. |
 # | The two curves are the same. | The penalty has no effect. Is $\lambda$ passed on? Is a vector detached? |
-# | The loss falls well, but MRR stops far short. | Compare the two directions, with `runs["with DURA"].evaluate("valid").by("side")`. If heads are hopeless, the batches hold no reciprocals. |
-# | MRR is close to the bar. | Are the examples shuffled in every epoch? |
+# | The loss falls well, but MRR stops far short. | Compare the two directions, with `runs["with DURA"].evaluate("valid").by("side")`. Heads are harder even for a sound model. But if their MRR is near 0, the batches hold no reciprocals. |
+# | It passes, but falls short of the right models in the ten-seed figure. | Are the examples shuffled in every epoch? |
 #
 # ## An open experiment: does RESCAL need DURA?
 #
@@ -544,13 +547,27 @@ claim(final_loss["λ = 0"] < final_loss["with DURA"], "Yet the other ends with t
 #
 # $$\Omega_\text{cubes} = \sum_i |h_i|^3 + \sum_{ij} |R_{ij}|^3 + \sum_j |t_j|^3.$$
 #
-# Compare them with each other, and with no penalty. Train as in the cell above, and add `seed=1`
-# and so on for other seeds. `run.evaluate("valid").mrr` is for choosing, and `run.evaluate().mrr`
-# is the test score. The two penalties are on different scales, and the goal's settings were chosen
-# for ComplEx, so do not assume that they suit either. About 25 runs will do.
+# The matrix is not among `forward`'s five results, so this loss must look it up in your `RESCAL`.
+#
+# Compare the two with each other, and with no penalty ($\lambda = 0$). If your class is `MyRESCAL`,
+# one run looks like this. The settings after the `|` replace the goal's.
+#
+# ```python
+# settings = goal.settings | {"reg_weight": 0.01, "epochs": 16}
+# run = kgtutor.train(MyRESCAL, world, seed=1, **settings)
+# ```
+#
+# `run.evaluate("valid").mrr` is for choosing, and `run.evaluate().mrr` is the test score. The two
+# penalties are on different scales, and the goal's settings were chosen for ComplEx, so do not
+# assume that they suit either. Space your values of $\lambda$ by a factor of about three. About 25
+# runs will do.
 #
 # Write up what you find in half a page, with one figure. `check` does not mark this part. Either
 # result can earn every point, and so can "these runs cannot tell".
+#
+# **If your lab is marked, hand in the experiment as a separate notebook,** with its outputs saved.
+# Work in a copy of this one, which has your parts. The grader runs your lab again under a time
+# limit, so keep long runs out of it.
 #
 # | | What earns the points | Points |
 # |---|---|---|
@@ -562,7 +579,7 @@ claim(final_loss["λ = 0"] < final_loss["with DURA"], "Yet the other ends with t
 # | **Total** | | **10** |
 
 # %%
-# Your experiment. Add as many cells as you need.
+# Your experiment, in a copy of this notebook if the lab is marked. Add as many cells as you need.
 
 # %% [markdown]
 # *Your prediction, and then your findings.*
