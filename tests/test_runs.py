@@ -153,7 +153,9 @@ def test_runs_of_format_1_give_the_scores_that_they_gave(folder, tmp_path):
         assert resumed.status == "finished" and len(resumed.history) > len(old.history)
 
 
-def test_a_first_release_run_does_not_take_on_a_newer_default(monkeypatch):
+def test_a_first_release_run_does_not_take_on_a_newer_default(tmp_path, monkeypatch):
     usual = defaults.for_embeddings
     monkeypatch.setattr(defaults, "for_embeddings", lambda *x: usual(*x) | {"in_batch": True})
-    assert not kgtutor.load_run(FORMAT_1 / "complex").model.settings.has_batch_rivals
+    manifest = shutil.copytree(FORMAT_1 / "complex", tmp_path / "run") / "run.json"
+    manifest.write_text(manifest.read_text().replace('"negatives": null', '"negatives": 8'))
+    assert kgtutor.load_run(manifest.parent).settings["in_batch"] is False

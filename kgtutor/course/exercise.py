@@ -77,7 +77,7 @@ class Exercise:
         kind: Any = self.solution
         if not isclass(kind):
             return None
-        return len(signature(kind).parameters) if "__init__" in vars(kind) else 0
+        return 0 if kind.__init__ is torch.nn.Module.__init__ else len(signature(kind).parameters)
 
     @property
     def parameters(self) -> list[str]:
