@@ -106,7 +106,7 @@ def test_complex_numbers_may_be_stored_either_way():
 def test_a_result_may_mix_real_and_complex_tensors():
     class Mixed(Complex):
         def forward(self, ids):
-            return super().forward(ids), self.table.conj()
+            return super().forward(ids), self.table.conj(), torch.view_as_real(2 * self.table)
 
     case = (3, 1, torch.tensor([[0, 1, 2]]))
     assert (
@@ -216,7 +216,8 @@ IMPORTS = "import torch\nfrom torch import nn\nfrom kgtutor.models import Model,
 PARTS = """
 from kgtutor.course import Goal, Part
 
-first = Part(product, title="1", explanation="", random_case=lambda n: (*torch.randn(2, n),))
+first = Part(product, title="1", explanation="", random_case=lambda n: (*torch.randn(2, n),),
+             properties=lambda result, h, r: result.sum())
 second = Part(
     Scores, title="2", explanation="", builds_on=[first],
     random_case=lambda n: (4, 3, n, torch.randint(4, (5,)), torch.randint(3, (5,))),
@@ -262,6 +263,9 @@ def test_a_part_may_not_run_the_librarys_equations(lab):
         ("class Mine(nn.Module): pass", "failed", "subclass of"),
         (MODEL.replace("self.parameters()", "[self.scores.r]"), "failed", "changed `scores.e`"),
         (MODEL.replace("Scorer(self.scores)", "Scorer(self.oops)"), "failed", "oops"),
+        (MODEL.replace("Scorer(self.scores)", "self.scores"), "failed", "return a Scorer"),
+        (MODEL.replace("triple_batches", "triple_batches()"), "failed", "must be a function"),
+        (MODEL.replace("=optimizer)]", "=optimizer)][0]"), "failed", "return a list"),
         (
             MODEL.replace("Scorer(self.scores)", "build('complex', self.graph).scorer()")
             + "from kgtutor.models import build",

@@ -57,9 +57,8 @@ def flat(result: Any) -> Tensor:
         return torch.cat([torch.zeros(0), *map(flat, result)])
     if not isinstance(result, Tensor):
         return torch.zeros(0)
-    return (
-        torch.stack([result.real, result.imag], -1) if result.is_complex() else result
-    ).flatten()
+    parts = [result.real, result.imag] if result.is_complex() else [result]
+    return torch.stack(parts, -1).flatten() * 1  # a copy, or `view_as_real` may refuse its gradient
 
 
 def learned_in(module: nn.Module) -> list[Tensor]:

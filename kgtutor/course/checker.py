@@ -168,15 +168,15 @@ def module_difference(
         cause = (
             "`nn.Linear` and the convolutions add a bias unless you say `bias=False`"
             if count[0] > count[1]
-            else "A weight counts only if it is used, and is an `nn.Parameter` or part of a "
-            "layer. A plain list hides its layers; use `nn.ModuleList`"
+            else "A weight counts only if it is an `nn.Parameter` or part of a layer, and a "
+            "gradient reaches it. A plain list hides its layers, and `.data` cuts the gradient"
         )
         return f"{count[0]} learned numbers affect your result, and {count[1]} should. {cause}", {}
     if problem:
         evidence = {"expected": brief(equal[1]), "yours": brief(equal[0])}
         return f"with every parameter set to {EQUAL}, {problem}", evidence
     if difference(*arranged, exercise.tolerance):
-        advice = "Look for a weight that is read by the wrong index, or along the wrong axis"
+        advice = "Look for a wrong index, a wrong axis, or a `detach` that cuts a gradient"
         return (
             f"it is right while all parameters are equal, and wrong once they differ. {advice}",
             {},

@@ -16,6 +16,7 @@ import torch
 from kgtutor.course.checker import Verdict, describe_error, functions_of, judge, run
 from kgtutor.course.exercise import Exercise, Function, Goal
 from kgtutor.data import load
+from kgtutor.errors import KgtutorError
 from kgtutor.models import Model, build
 from kgtutor.paths import PACKAGE, book_folder
 from kgtutor.runs import Run, train
@@ -38,7 +39,9 @@ def assess_part(part: Exercise, answer: Function, seed: int = 0) -> Verdict:
         if verdict.status != "passed":
             return verdict
         case = max(part.fixed_cases(), key=lambda each: len(repr(each)))
-        called = calls(part, lambda: run(part, answer, case), lent.values())
+        called = calls(
+            part, lambda: run(replace(part, properties=None), answer, case), lent.values()
+        )
     return borrowed(part, called) or verdict
 
 
@@ -145,7 +148,9 @@ def judge_model(part: Exercise, goal: Goal, answer: Any, seed: int) -> Verdict:
         advice = first_mend(part, answer)
         if isinstance(error, NotImplementedError) and not error.args:
             return Verdict("failed", advice) if advice else Verdict("not attempted")
-        return Verdict("failed", f"{describe_error(error, answer)} {advice}".strip())
+        refused = isinstance(error, KgtutorError)
+        problem = f"Training was refused. {error}" if refused else describe_error(error, answer)
+        return Verdict("failed", f"{problem} {advice}".strip())
     result = f"Validation MRR is {mrr:.3f}, and the bar is {goal.mrr:g}."
     if mrr >= goal.mrr:
         return Verdict("passed", result)

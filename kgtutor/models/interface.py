@@ -83,6 +83,11 @@ class Stage:
     start: Callable[[], None] | None = None  #: The hand-over from the stage before
     lr_factor: Callable[[int], float] | None = None  #: Scales the rate, given the epochs done
 
+    def __post_init__(self) -> None:
+        for name in ("batches", "loss", "optimizer"):
+            if not callable(getattr(self, name)):
+                raise KgtutorError(f"A Stage's {name} must be a function; do not call it yourself.")
+
 
 def names_in(members: Mapping[str, Any]) -> Iterator[str]:
     """The names of a class's members, and those that their code mentions."""

@@ -36,6 +36,8 @@ def fit(
 ) -> Iterator[Checkpoint]:
     """Train, yielding a checkpoint after every epoch. The model ends with its best weights."""
     stages = model.stages()
+    if not isinstance(stages, list | tuple):
+        raise KgtutorError(f"{type(model).__name__}.stages() must return a list: [Stage(...)].")
     if not stages:
         return
     validate = Validation(model, graph)

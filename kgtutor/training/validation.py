@@ -7,6 +7,7 @@ from torch import Tensor
 
 from kgtutor.data import KnowledgeGraph
 from kgtutor.data.graph import no_triples
+from kgtutor.errors import KgtutorError
 from kgtutor.evaluation import Protocol, classify
 from kgtutor.models import Model, Scorer
 
@@ -40,6 +41,8 @@ class Validation:
             return {}
         self.model.eval()
         scorer = make_scorer(self.facts)
+        if not hasattr(scorer, "candidates"):
+            raise KgtutorError("scorer() must return a Scorer: wrap your function in Scorer(...).")
         scores: dict[str, float] = {}
         for split, protocol in self.protocols.items():
             result = protocol(scorer).metrics
