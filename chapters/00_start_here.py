@@ -346,6 +346,9 @@ figures.routes()
 # 10 needs only chapter 1, and chapter 11 needs chapters 1 to 3.
 
 # %% [markdown] tags=["slide"]
+# Each of chapters 4 to 7 is followed by a **lab**, in which you build its whole method from empty
+# classes. A lab takes about three hours, and nothing later depends on it.
+#
 # | If you want to... | read |
 # |---|---|
 # | learn the field | everything, in order |
@@ -355,6 +358,7 @@ figures.routes()
 # | handle entities that appear after training | 1 to 3, then 4 |
 # | get answers that come with reasons | 1 and 10 |
 # | answer on a graph that training never saw | 1 to 3, then 10 and 11 |
+# | turn a paper into working code | 1, 2 and 7, then lab 7 |
 # | review papers with a sharper eye | 1, 6 (from section 6.8) and 8 |
 # | complete a graph of your own | 1 and 9 |
 

@@ -1235,8 +1235,8 @@ claim(
 )
 
 # %% [markdown] tags=["slide-more"]
-# The prediction holds, on one seed. The weights that added nothing on `world` give most of the gain
-# in MRR here, though alone they have much the worst mean rank.
+# With many relations LAN does pull ahead, on one seed. The logic weights, which added nothing on
+# `world`, give most of the gain in MRR here, though alone they have much the worst mean rank.
 
 # %% [markdown]
 # It is tempting to stop. But there is a second explanation. FB15k has many pairs of relations that
@@ -1538,6 +1538,11 @@ joined.assign(queries=by_kind["LAN"]["queries"]).rename_axis("answer is a neighb
 #   give two answers.
 # - Our newcomers are well-known entities with their facts taken away. Real ones have few facts, and
 #   the least informative come first. What would a fairer split look like?
+#
+# ## Now build it
+#
+# Here the library owned LAN's parameters and ran its training. In lab 4 you write all of it, from
+# empty classes to a model that answers for newcomers.
 #
 # ## References
 #

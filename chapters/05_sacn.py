@@ -79,12 +79,13 @@ figures.architecture()
 # > the "TransE" in the decoder's name invites the idea. But no TransE model is ever trained. Both
 # > tables start as random numbers, and one loss trains everything together. That is the
 # > "end-to-end" of the paper's title. The model that does start from TransE is KBGAT, in chapter 6.
-#
+
+# %% [markdown] tags=["slide"]
 # ## 5.2 The weighted graph convolution
 #
 # We work with a graph small enough to do by hand.
 
-# %%
+# %% tags=["slide-more"]
 iberia = KnowledgeGraph.from_names(
     train=[
         ("Lisbon", "city in", "Portugal"),
@@ -344,11 +345,12 @@ F.batch_norm(FACTOR * by_node, None, None, training=True).tanh().flatten()
 # "none" or "unknown". The paper turns attributes into extra *nodes* instead, so that the same
 # encoder can read them. An attribute node is a bridge: it puts the entities that share it two edges
 # apart, within reach of two layers.
-#
+
+# %% [markdown] tags=["slide"]
 # There is a surprise in the detail. The paper makes one node for each attribute's **type**, and not
 # for each value. Its example is a single "gender" node. Here is what that does to four countries.
 
-# %% tags=["slide"]
+# %% tags=["slide-more"]
 populations = world.table("attributes").query("relation == 'population'").set_index("head")
 figures.attribute_nodes(populations.loc[["China", "India", "Malta", "Iceland"]].reset_index())
 
@@ -375,15 +377,14 @@ def attribute_triples(attributes: Tensor, num_entities: int, num_relations: int)
 
 check(attribute_triples)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 5.5 The decoder: Conv-TransE
 #
 # The scoring functions of chapter 2 combine $\mathbf h$ and $\mathbf r$ by a fixed rule, such as a
 # sum or a product. **ConvE** *learns* the rule. It folds the two vectors into a small image and
 # runs a convolution over it: a little grid of weights, the **kernel**, slides along and takes a
 # weighted sum at each place.
-
-# %% [markdown] tags=["slide"]
+#
 # But an embedding is not an image. After ConvE's folding, head and relation meet only along one seam, where
 # unrelated coordinates touch. **Conv-TransE** leaves the folding out, so that $h_k$ always lies
 # above $r_k$. Section 5.11 sets the two against each other.
@@ -1076,7 +1077,8 @@ claim(over_control["ConvE"].drop("no encoder") < -0.04, "All three encoders hurt
 # Second, others have found SACN's figures hard to reach. An independent port to DGL reports an MRR
 # of 0.343 on FB15k-237, and the authors of CompGCN get 0.344 from a WGCN encoder with a ConvE
 # decoder. So expect about 0.34 from a full run.
-#
+
+# %% [markdown] tags=["slide"]
 # ### What one CPU core can do
 #
 # Our recorded runs on FB15k-237 take minutes. To fit that time they have half the paper's $d$,
@@ -1084,7 +1086,7 @@ claim(over_control["ConvE"].drop("no encoder") < -0.04, "All three encoders hurt
 # of section 5.11 in mind, Conv-TransE has its own learning rate, and the better of two dropout rates
 # on validation. Here are the test MRRs.
 
-# %% tags=["slide"]
+# %% tags=["slide-more"]
 fb15k = load_record("sacn-fb15k-237")
 print(fb15k.provenance)
 scale = beside_published(fb15k).loc["fb15k-237"]
@@ -1317,6 +1319,11 @@ figures.relation_weights((learned / learned.loc["(self-loop)"]).drop("(self-loop
 # - When does a weight for each relation pay? Try section 5.13 on a graph with many relations.
 # - Hiding the target edges helped both encoders of chapter 3. Would it help SACN?
 # - How should a numeric attribute enter a graph? Bands, as here, lose the order of the values.
+#
+# ## Now build it
+#
+# Here you wrote SACN a few lines at a time, and the library joined them. In lab 5 you build the
+# encoder, the decoder and the loss as modules of your own, and train them together.
 #
 # ## References
 #

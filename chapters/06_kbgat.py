@@ -72,7 +72,7 @@ figures.two_roles()
 # evidence and *brother of* is poor. But both edges come from the same person, so neither layer of
 # chapter 3 can tell them apart.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # | Layer | An edge's weight depends on | The edge delivers |
 # |---|---|---|
 # | GCN | the degrees of its ends: fixed | the sender's vector |
@@ -129,7 +129,7 @@ figures.architecture()
 # four times as much as a co-writer as he does as a brother. Move the sliders to make a head that
 # cares about family. Then switch the relations off, and try to separate Jonathan's two edges.
 
-# %%
+# %% tags=["slide-more"]
 toy_edges = ["Jonathan, brother of", "Jonathan, writes with", "Inception, directed by"]
 toy_senders = torch.tensor([[1.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
 toy_relations = torch.tensor([[1.0, 0.0], [-1.0, 1.0], [0.0, 1.0]])
@@ -808,7 +808,8 @@ with torch.no_grad():
 # ### Exercise 6.13: Find the leak
 #
 # **core** · find the bug · ★★☆ · 10 min · about 2 lines
-#
+
+# %% [markdown] tags=["slide"]
 # This function follows the logic of the authors' code. It prepares two things. One is a sampler of
 # negatives for training, which draws again whenever it hits a true triple. The other is the table
 # of true triples that filtered ranking sets aside. Both sound right. Change it so that training can
@@ -816,7 +817,7 @@ with torch.no_grad():
 # on.
 
 
-# %% tags=["slide", "slide-code"]
+# %% tags=["slide-more", "slide-code"]
 def sampler_and_filter(graph: KnowledgeGraph) -> tuple[Callable, KnownAnswers]:
     """-> sample(entity [B], relation [B], count) -> [B, count], and the evaluator's filter"""
     triples = torch.cat([graph.train, graph.valid, graph.test])
@@ -1023,11 +1024,11 @@ leaky_run = kgtutor.train("kbgat", world, sampler=LeakySampler(held_out))
 leaked = leaky_run.evaluate()
 leaked
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # If our account is right, the gain should go to the test triples that were spared the most. So we
 # sort them by section 6.8's formula, which we call their *exposure*, into three equal groups.
 
-# %% tags=["slide"]
+# %% tags=["slide-more"]
 index = KnownAnswers(world.train, world.num_entities, world.num_relations)
 n = index.span(*result.queries.T[:2])[1].view(2, -1)  # training answers of both queries
 exposure = pd.Series((n / (world.num_entities - n)).sum(0).repeat(2))
@@ -1036,7 +1037,7 @@ both = pd.DataFrame({"clean": result.per_query()["mrr"], "leaky": leaked.per_que
 by_exposure = both.groupby(thirds, observed=True).mean()
 figures.clean_and_leaky(by_exposure, "Where the leak helps", ylabel="exposure")
 
-# %% tags=["slide-more"]
+# %%
 gain = by_exposure.leaky - by_exposure.clean
 claim(leaked.mrr > result.mrr + 0.05, "The leak raises the test MRR by more than 0.05.")
 claim(
@@ -1104,7 +1105,7 @@ check(ignores_test)
 # The library's own tests do this for every model. One epoch of a tiny model is enough.
 
 
-# %%
+# %% tags=["slide-more"]
 def final_weights(kg: KnowledgeGraph, leak: bool) -> Tensor:
     sampler = LeakySampler(kg.test) if leak else wrong_answers
     tiny = {"dim": 8, "epochs": 1, "negatives": 2, "device": "cpu", "progress": False}
@@ -1406,6 +1407,11 @@ figures.stages(rivals["clean"].history, baseline=rivals["frequency"].evaluate("v
 #   deserve an edge, and how could a model find them without listing them all?
 # - Can a sampler avoid *probably* true triples using the training split alone, and so earn honestly
 #   some of what the leak took?
+#
+# ## Now build it
+#
+# KBGAT went wrong in its plumbing, and in no formula. In lab 6 the plumbing is yours: you write all
+# three stages from empty classes, and train them with no leak.
 #
 # ## References
 #

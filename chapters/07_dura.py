@@ -232,8 +232,8 @@ check(squared_moduli)
 #
 # Back to the lions, in two dimensions. Let the query (felines, include, ?) have the vector
 # $\mathbf q = (2, 0)$. Put tigers at $(2, 3)$ and lions at $(2, -3)$. Both score
-# $2 \cdot 2 + 0 = 4$, as does every point on the dashed line below. An inner product sees how far
-# a tail lies *along* $\mathbf q$, and is blind to how far it lies to the side.
+# $2 \cdot 2 + 0 = 4$, as does every point on the line through them. An inner product sees how
+# far a tail lies *along* $\mathbf q$, and is blind to how far it lies to the side.
 #
 # Now the model learns that tigers are mammals, with the vector $\mathbf p = (1, 1)$ for
 # (mammals, include, ?). Tigers score $2 + 3 = 5$. Lions score $2 - 3 = -1$.
@@ -247,9 +247,9 @@ figures.felines({"Spread along the line: lions are left out": 3.0, "Gathered: li
 # differ by at most $\lVert \mathbf p \rVert$ times the distance between the tails.
 
 # %% [markdown]
-# In $d$ dimensions the dashed line becomes a flat space with $d - 1$ directions to wander in. A
-# distance model would never allow that. We want a little of its pull, without giving up the inner
-# product.
+# In $d$ dimensions the dashed line of equal scores becomes a flat space with $d - 1$ directions to
+# wander in. A distance model would never allow that. We want a little of its pull, without giving
+# up the inner product.
 
 # %% [markdown] tags=["slide"]
 # ## 7.5 The duality
@@ -348,7 +348,10 @@ check(cheapest_penalty)
 # $$\Omega_\text{basic} = 2 f + \lVert \mathbf q - \mathbf t \rVert^2.$$
 #
 # The loss insists on a high score $f$. Once that is settled, the only saving left is to shorten
-# the distance. The sliders below never change the score. Make the penalty as small as you can.
+# the distance.
+
+# %% [markdown]
+# The sliders below never change the score. Make the penalty as small as you can.
 
 # %% tags=["slide"]
 viz.explore(
@@ -1193,6 +1196,11 @@ leads(comparison.against("no penalty"), "ComplEx with no penalty")
 #   members of the United Nations, pull less hard? `regularizer` lets you try ideas in a few lines.
 # - The encoders of chapters 5 and 6 also make related entities alike. How much of their gain would
 #   a well-regularised plain model match? Chapter 8 puts them under one protocol.
+#
+# ## Now build it
+#
+# Here you wrote the penalty, and the library did the rest. In lab 7 you start from an empty file,
+# and finish with a trained ComplEx-DURA that is all your own.
 #
 # ## References
 #

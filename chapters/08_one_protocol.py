@@ -156,12 +156,13 @@ figures.tuning(tuned)
 # Look at where the winners lie. For all but ComplEx-DURA the best trial is at the edge of the
 # range, so a better one may lie beyond it, above all for TransE and KBGAT, whose lines still climb.
 # We stop because the budget is spent, and we say so.
-#
+
+# %% [markdown] tags=["slide"]
 # How much can hang on tuning? Section 4.8 gave twelve trials each to LAN and to MEAN, which is LAN
 # with a plain average in place of its attention. They varied the loss, its margin or negatives, and
 # the learning rate. None of the settings was absurd.
 
-# %% tags=["slide"]
+# %% tags=["slide-more"]
 search = load_record("lan-world-tuned")
 print(search.provenance)
 tried = search.trials().query("seed == 0")
@@ -229,14 +230,15 @@ figures.curves({name: table.runs[name][0] for name in entrants})
 # - **The seed.** It sets the starting vectors, the order of the batches and the negatives.
 # - **The test facts.** They are one sample of the facts that we might have hidden, and we care
 #   about all such facts.
-#
+
+# %% [markdown] tags=["slide"]
 # Many papers give "mean ± standard deviation over seeds", which shows only the first. The bars
 # below allow for both. The ticks under them are three single seeds, from the record.
 
-# %% tags=["slide"]
+# %% tags=["slide-more"]
 figures.league(table, tuned.trials())
 
-# %% tags=["slide-more"]
+# %%
 reach = (table["high"] - table["low"]) / 2
 claim(
     (reach / winners["std"]).median() > 2,
@@ -510,11 +512,11 @@ claim(hubs["frequency"] > hubs[list(entrants)].max() - 0.03, "There, counting is
 # You cannot use this to pick a model for each query, since you do not know the answer's degree
 # until you know the answer. You do know the relation.
 
-# %%
+# %% tags=["slide"]
 by_relation = sliced("relation").sort_values("ComplEx-DURA", ascending=False)
 figures.slices(by_relation, "By relation")
 
-# %%
+# %% tags=["slide-more"]
 trained = by_relation[list(entrants)]
 claim(trained.idxmax(axis=1).nunique() > 1, "No model has the top score on every relation.")
 claim(
@@ -636,7 +638,8 @@ claim(
 later = load_record("protocol-world-paths")
 print(later.provenance)
 everyone = pd.concat([winners, later.summary()])[["mrr", "std", "parameters", "seconds"]]
-everyone.sort_values("mrr", ascending=False).round(3).round({"parameters": 0, "seconds": 1})
+everyone = everyone.sort_values("mrr", ascending=False)
+everyone.round(3).round({"seconds": 1}).astype({"parameters": int})
 
 # %% tags=["slide-more"]
 claim(everyone["mrr"].idxmax() == "NBFNet", "NBFNet leads all seven.")

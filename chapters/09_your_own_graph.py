@@ -110,7 +110,7 @@ print(*file.read_text("cp1252").splitlines()[:9], sep="\n")
 raw = kgtutor.load(file)
 raw
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # Read such a report as you would a bank statement. Are the right columns in the right roles? Does
 # the decoded word look like a word? Is any count a surprise? Sixty false rows are plausible; six
 # thousand would mean that the label column says something else. And the books must balance: each
@@ -330,7 +330,7 @@ figures.facts_per_entity(atlas)
 # A small network then learns from held-out facts how to weigh them, as section 10.11 shows. `auto`
 # also chooses its own main setting, `reg_weight`, on the validation facts.
 
-# %% tags=["slide-more", "slide-code"]
+# %%
 run = kgtutor.train("auto", atlas)
 run
 
@@ -339,7 +339,7 @@ run
 # test facts are the fair judge. We look at them once, beside the vectors alone and the frequency
 # baseline.
 
-# %% tags=["slide"]
+# %%
 vectors = kgtutor.train("complex-dura", atlas)
 result = run.evaluate()
 scores = {"auto": result, "complex-dura": vectors.evaluate(), "frequency": result.baseline}
@@ -425,13 +425,13 @@ check(single_shares)
 # time zone, a country as its own neighbour. It has no schema, so it allows any of these if your
 # graph has such facts.
 
-# %% [markdown] tags=["slide"]
-# The rest is learned by rehearsal. While training, `auto` hid a tenth of its facts. It put every
-# plausible query to what was left, *including those that lacked nothing*, and fitted a
+# %% [markdown] tags=["slide-more"]
+# What is likely, `auto` learns by rehearsal. While training, it hid a tenth of its facts. It put
+# every plausible query to what was left, *including those that lacked nothing*, and fitted a
 # network to say which candidates were hidden facts. That network gives each suggestion a
 # **probability**, which can be compared between queries. Anything under 0.05 is left out.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Here is the best suggestion for each of several relations. (`relation=` and `entity=` narrow the
 # search, if you care about only one.)
 
@@ -584,7 +584,7 @@ check(chance_if_unrecorded)
 # %% [markdown] tags=["slide"]
 # ## 9.7 Explain: on what evidence?
 #
-# That person will ask "why?". The `reason` column gives the best single answer, and `explain`
+# Whoever checks will ask "why?". The `reason` column gives the best single answer, and `explain`
 # gives more. Here is the surest suggestion of a continent. Each row is a rule, with its confidence
 # on the left, and the recorded facts that make it apply.
 
@@ -605,7 +605,8 @@ mistaken = suggested[~suggested["true"]]
 mistaken.groupby("relation").head(1).head(5).drop(columns="true").round(2)
 
 # %% [markdown]
-# Read each reason, and ask which of two things went wrong.
+# Read each reason. Some are merely weak, as their confidence shows. Where the rule is strong, one
+# of two things went wrong.
 #
 # - **The facts are true, and this is an exception.** Nearly every place with neighbours in the
 #   United Nations is a member, but a few are not. A wide country has more than one time zone. To
@@ -635,8 +636,9 @@ viz.explore(
 # ### A newcomer
 #
 # Next week the atlas gains a country. It has no vector, but a rule needs none. Give `predict` what
-# you know, and the rules answer alone, with no further training. The number is then the rules' own
-# score, and not a calibrated probability. (LAN, in chapter 4, builds a vector from such facts.)
+# you know, and the rules answer alone, with no further training. `probability` is then only the
+# rules' combined confidence, and is not calibrated. (LAN, in chapter 4, builds a vector from such
+# facts.)
 
 # %%
 news = [("Uruguay", "borders", "Argentina"), ("Uruguay", "borders", "Brazil")]
@@ -646,13 +648,12 @@ regions
 # %%
 claim(regions["entity"][0] == "South America", "Two borders place Uruguay in South America.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 9.8 Audit: what is wrong?
 #
 # Her second question was which recorded facts are false. It is tempting to list those with the
 # lowest scores, and there are two things wrong with that.
-
-# %% [markdown] tags=["slide"]
+#
 # First, a model has been *trained* to give its facts high scores, the false ones included. A fact
 # must be judged by a model that never saw it. So `audit` deals the facts into five **folds**, and
 # trains five small models, each without one fold.
@@ -763,6 +764,7 @@ diagram
 # Read such a diagram as a lower bound. A suggestion that fills one of the graph's *own* gaps is
 # true, and is counted here as wrong. The atlas has as many gaps as we hid, so about half of its
 # true suggestions get no credit, and its curve levels off where the one in section 9.6 kept rising.
+# (Ignore any band that holds only a handful of suggestions.)
 #
 # Points near the diagonal are what a nearly complete graph gives. Points well below it mean that
 # the model is too sure, or that the graph has many gaps. To tell which, somebody has to look.

@@ -187,12 +187,13 @@ check(circular_confidence)
 # Take the rule "use the currency of a neighbour's neighbour". France borders Belgium, Belgium
 # borders France, and France uses the euro. So France uses the euro! The rule is marked correct for
 # reading the answer. It can never do that for a missing fact, so the mark is a leak.
-#
+
+# %% [markdown] tags=["slide"]
 # The cure is called **object identity**: different letters in a rule must stand for different
 # entities. We ignore any fact that joins an entity to itself. That leaves three ways for a walk of
 # three steps to meet an entity twice.
 
-# %% tags=["slide"]
+# %% tags=["slide-more"]
 figures.doubling_back()
 
 # %% [markdown]
@@ -306,14 +307,13 @@ viz.explore(
 # both of two features, which is `correct` for every such rule at once. Its diagonal counts those
 # that have the body, which is `predicted`.
 
-# %% tags=["slide"]
+# %%
 figures.features(toy)
 
-# %% [markdown] tags=["slide-more"]
+# %% [markdown]
 # Find the row "borders France" on the right. Three countries do, and one of them is known to use
 # the euro, so the confidence is $1/3$.
-
-# %% [markdown]
+#
 # Now turn the rule round: (X, borders, France) if (X, currency, Euro). Two countries use the euro,
 # and one borders France. But the other *is* France. Object identity covers constants too, so France
 # is no candidate for X, and the confidence is $1/1$.
@@ -346,19 +346,20 @@ def constant_counts(has: Tensor, constant: Tensor) -> tuple[Tensor, Tensor]:
 
 check(constant_counts)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 10.5 Rules that were lucky
 #
 # We have just given a rule full marks for one prediction. Would you trust a rule that is right 2
 # times out of 2 more than one that is right 200 times out of 250? With thousands of rules to choose
 # from, many will be perfect by chance. Chapter 8 calls this the winner's curse.
-#
+
+# %% [markdown]
 # We can measure that luck. Deal the entities of `world` into two halves. Find rules with constants
 # on the first half, and mark them again on the second. Below, `has` is $\mathbf F$, and `early` and
 # `late` are $\mathbf F^\top \mathbf F$ for the two halves. (To keep the cell short, we leave out
 # the small correction for object identity.)
 
-# %% tags=["slide"]
+# %% tags=["slide-more"]
 entity, relation, other_end = with_reciprocals(world.train, world.num_relations).T
 feature = (relation * world.num_entities + other_end).unique(return_inverse=True)[1]
 has = torch.zeros(world.num_entities, int(feature.max()) + 1)
@@ -784,8 +785,7 @@ check(proofs)
 # A closed path names no entity. So it should work on any graph that has the same relations, with no
 # more training. An embedding cannot do that, as it has no vectors for the new entities. Even
 # chapter 4's LAN needs a newcomer to have neighbours that it knows.
-
-# %% [markdown]
+#
 # `world-apart` is `world` in two parts, with no country in common. We mine on Africa, Asia and
 # Oceania. Then `on` hands the rules the known facts of Europe and the Americas, and we ask for the
 # hidden ones. For comparison, we also mine on that second part itself.
@@ -1009,9 +1009,9 @@ claim(
 # %% [markdown] tags=["slide"]
 # ## 10.11 The two together
 #
-# A **combiner** is a small network that tries the oracle's job without seeing the answer. It reads
-# what the two models say of a candidate, and gives it a new score. The library's `auto` model is
-# built round one. We now build our own, from the rules and the embedding that we have.
+# A **combiner** is a small network that tries to trust the right model each time, without seeing
+# the answer. It reads what the two models say of a candidate, and gives it a new score. The
+# library's `auto` model is built round one. We now build our own, from our rules and our embedding.
 
 # %% tags=["slide-more"]
 figures.combining()
@@ -1212,13 +1212,14 @@ print(textwrap.fill(f"{len(evidence.FEATURES)} clues: {'; '.join(evidence.FEATUR
 show_source(combiner.Ranker, auto.Auto.teach_ranker, auto.Auto.combine)
 show_source(combiner.ranking_loss, folded=True)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ### A gain that is not knowledge
 #
-# One of those clues is `joined`: does a training fact, of any relation and in either direction,
-# already join the candidate to the entity that we ask about? We left it out of ours. It is worth
-# something even with no network at all. Just rank every joined candidate last.
-#
+# One of `auto`'s clues is `joined`: does a training fact, of any relation and in either direction,
+# already join the candidate to the entity that we ask about? We left it out of our combiner. It is
+# worth something even with no network at all. Just rank every joined candidate last.
+
+# %% [markdown]
 # ### Exercise 10.14: Joined candidates last
 #
 # predict, then run · ★☆☆ · 3 min · about 1 line
@@ -1236,7 +1237,7 @@ def mrr_with_joined_last() -> float:
 
 check(mrr_with_joined_last)
 
-# %% [markdown]
+# %% [markdown] tags=["slide-more"]
 # We try it on `world`, with the embedding and with the quick rules of two steps. Then we deal the
 # same facts again, one by one, as if they had gone missing at random, and mine those rules afresh.
 

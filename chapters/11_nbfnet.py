@@ -98,12 +98,13 @@ figures.twins()
 roads = {"AB": 2.0, "AC": 5.0, "BC": 1.0, "BD": 7.0, "CD": 3.0, "DE": 2.0, "EC": 4.0}
 figures.roads(roads)
 
-# %% [markdown] tags=["slide"]
+# %% [markdown] tags=["slide-more"]
 # How far is each town from A? A **walk** is a chain of edges, which may visit a town twice. (The
 # paths that NBFNet follows are walks in this sense.) Let $x_l(v)$ be the length of the shortest
 # walk to $v$ that has at most $l$ edges. At first only A is reached: $x_0$ is 0 there, and $\infty$
 # elsewhere.
-#
+
+# %% [markdown] tags=["slide"]
 # Any other walk to $v$ is a walk to some neighbour $u$, followed by one edge, of length $w(u, v)$.
 # So each town takes the best offer from its neighbours. This is the **Bellman-Ford algorithm**:
 #
@@ -200,11 +201,12 @@ viz.explore(
 # %% [markdown]
 # The distances and widths settle, since going round the loop C, D, E never helps. The sums keep
 # growing, by less and less, as each lap makes new walks.
-#
+
+# %% [markdown] tags=["slide"]
 # Listing will not do for a real graph. Here is the number of walks from Portugal, with edges
 # followed either way. Beside it is the work for Bellman-Ford, which visits each edge once a round.
 
-# %%
+# %% tags=["slide-more"]
 sender, kind, receiver = with_reciprocals(abroad.train, abroad.num_relations).T
 edges = Edges(sender, receiver, abroad.num_entities, relation=kind)
 
@@ -569,18 +571,18 @@ there = run.on(abroad)
 braga = there.predict("Braga", "city in", top=5)
 braga
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # One answer is an anecdote. `run.evaluate()` ranks all the test facts of `abroad`. For company we
 # take chapter 10's rules, also learned at home, and the frequency baseline, which is allowed to
 # count abroad.
 
-# %% tags=["slide"]
+# %% tags=["slide-more"]
 result = run.evaluate()
 by_rules = kgtutor.train("rules", home).evaluate()
 print(result.protocol)
 pd.concat([result.table().head(1), by_rules.table()]).round(3)
 
-# %% tags=["slide-more"]
+# %%
 claim("Portugal" in braga.entity.head(2).tolist(), "Portugal is one of the first two answers.")
 claim(result.mrr > 2 * result.baseline.mrr, "Abroad, NBFNet has over twice the baseline's MRR.")
 claim(abs(result.mrr - by_rules.mrr) < 0.07, "NBFNet and the rules are within 0.07 of each other.")
@@ -1039,15 +1041,15 @@ claim(walker.mr < result.baseline.mr / 2, "Yet its mean rank is less than half t
 # So NBFNet has learned much more than nearness. PageRank seldom puts the answer at the top, since
 # it will offer a language when asked for a currency. But look at its mean rank. It seldom puts the
 # answer *far down*, either. There is a protocol that asks for nothing more.
-#
+
+# %% [markdown] tags=["slide"]
 # ### Ranking among 50
 #
 # The standard benchmarks for new graphs come from **GraIL** (Teru, Denis and Hamilton, 2020). That
 # model cuts out a subgraph for every candidate, which is slow. It ranked each answer against only
 # 49 random rivals, and reported Hits@10. Later papers, NBFNet's among them, reported the same
 # measure in order to compare.
-
-# %% [markdown] tags=["slide"]
+#
 # We can work out what sampling does. Suppose that an answer has rank $\rho$ against all $m$ rivals.
 # A random rival beats it with probability $p = (\rho - 1) / m$. Draw $n$ of them, with replacement.
 # The answer is in the top $k$ if fewer than $k$ of those beat it:
