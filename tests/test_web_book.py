@@ -284,6 +284,11 @@ def test_it_replaces_its_own_files_and_no_others(tmp_path):
     assert building.files_in(folder) == {building.LEDGER, "CNAME", "new.html"}
 
 
+def test_a_number_names_the_chapter_and_not_its_lab():
+    chosen = building.chosen_chapters(["4", "07_dura_lab"])
+    assert [path.stem for path in chosen] == ["04_lan", "07_dura_lab"]
+
+
 def test_an_unknown_chapter_is_refused(tmp_path):
     with pytest.raises(KgtutorError, match="no chapter named '77'"):
         build_book(tmp_path, only=["77"])

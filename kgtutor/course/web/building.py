@@ -43,9 +43,9 @@ def build(folder: Path, only: Sequence[str], fresh: bool, say: Callable[[str], N
 
 
 def chosen_chapters(only: Sequence[str]) -> list[Path]:
-    """A chapter is named by its number or by its file."""
+    """A chapter is named by its number or by its file, and a lab by its file."""
     every = {path.stem: path for path in sorted(book_folder("chapters").glob("*.ipynb"))}
-    by_number = {name[:2]: name for name in every}
+    by_number = {name[:2]: name for name in every if not name.endswith("_lab")}
     wanted = {by_number.get(each.zfill(2), Path(each).stem) for each in only}
     if missing := wanted - set(every):
         raise unknown("chapter", min(missing), every)
