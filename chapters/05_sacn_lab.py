@@ -204,7 +204,8 @@ hint("WeightedLayer")
 # - Some entities may have no facts. `table` has a row for each of the `num_entities`, and so must
 #   your result. Your code may not need that number.
 # - Use `nn.Dropout`, which switches itself off in evaluation mode. `F.dropout` must be told.
-#   `check` tries only the rates 0 and 1, at which nothing is left to chance.
+#   `check` stays in training mode, so it cannot see that slip. It tries only the rates 0 and 1, at
+#   which nothing is left to chance.
 #
 # **By hand.** Part 2 gave 2.25, 1.5, 4 and 3. Their mean is 2.688, and their variance is 0.855
 # (divide by 4, not by 3). So batch norm takes Portugal to
@@ -265,7 +266,7 @@ hint("GraphEncoder")
 # - Steps 2 and 4 need no bias, since the next batch norm would subtract it. `check` accepts either.
 # - Return raw scores, with no sigmoid, and no bias for each entity.
 # - PyTorch's own starting values are right for every layer here. As before, `check` tries only the
-#   dropout rates 0 and 1.
+#   dropout rates 0 and 1. At those, one dropout hides the other, so make sure that you have both.
 #
 # **By hand.** Take $d = 2$, one kernel of width 1, no dropout, and every parameter 0.5. There are
 # two queries, and the candidates are $(1, 2)$ and $(3, -4)$.
@@ -279,6 +280,8 @@ hint("GraphEncoder")
 # | step 4 | (0.25, 0.25) | (0.85, 0.85) | half of the sum, in each column |
 # | step 5 | (0, 0) | (1, 1) | of two numbers, batch norm keeps only which is larger |
 # | scores | (0, 0) | (3, −1) | |
+#
+# Your scores may differ in the fourth decimal place, because of batch norm's $10^{-5}$.
 #
 # Notice that the first query's scores depended on the second query. In training, batch norm ties a
 # batch together. That is why a model must be ranked in evaluation mode, where each query stands
@@ -359,7 +362,7 @@ hint("loss_against_all")
 #
 # Now join the parts. `kgtutor.train` runs the loop: it takes the steps, switches between training
 # and evaluation mode, validates, and keeps the best epoch. Your class tells it the rest, in four
-# methods.
+# methods. A `Model` is an `nn.Module`, so it finds its parameters in the usual way.
 #
 # **`__init__(self, graph, settings)`** first passes both arguments to `Model`. After that you have
 # `self.num_entities`, `self.num_relations` and `self.settings`. The training facts are
@@ -463,12 +466,14 @@ claim(curve.max() > 0.26 > floor + 0.05, "SACN clears the bar, and the baseline 
 ten_seeds("sacn_lab")
 
 # %% [markdown]
-# A bar catches only the faults that cost a lot. These three slips can pass it, so read your code
+# A bar catches only the faults that cost a lot. These five slips can pass it, so read your code
 # for them:
 #
 # - starting every $\alpha$ at 1;
+# - leaving the tables at `nn.Embedding`'s own starting values, which are far larger than Xavier's;
 # - giving $r$ and $r^{-1}$ one vector (on `world`, an entity's kind often shows which way round a
 #   query is meant);
+# - taking $\mathbf h$ from the raw table, in both the loss and the scorer;
 # - taking the candidates from the raw table, in both the loss and the scorer.
 #
 # Nor does passing show that a weight for each relation is worth having. In section 5.11, one shared
@@ -476,9 +481,9 @@ ten_seeds("sacn_lab")
 #
 # ## An open experiment: which end needs the graph?
 #
-# That last slip deserves a closer look. SACN uses its encoder twice in every score: for the entity
-# that is asked about, and for the candidate. The paper does not separate the two. With your own
-# code, you can. Take each end either from $\mathbf E$ or from the raw table, and you have four
+# The last two slips deserve a closer look. SACN uses its encoder twice in every score: for the
+# entity that is asked about, and for the candidate. The paper does not separate the two. With your
+# own code, you can. Take each end either from $\mathbf E$ or from the raw table, and you have four
 # models, of which SACN is one.
 #
 # Write down the order that you expect, and then train all four. Explain what you find. Here are
@@ -491,8 +496,20 @@ ten_seeds("sacn_lab")
 #   therefore start with scores that are much further from $-\log N$.
 #
 # Choose one, and design a control that could show you to be wrong. A subclass of `MySACN` for each
-# model keeps this short, and `kgtutor.train` takes a `seed`. Hand in your code, one table or figure,
-# and at most 300 words.
+# model keeps this short. This is one run, with its own seed and learning rate:
+#
+# ```python
+# run = kgtutor.train(MySACN, world, seed=1, **(SETTINGS | {"lr": 0.03}))
+# ```
+#
+# `run.evaluate("valid").mrr` is for choosing, and `run.evaluate().mrr` is the test score. Try three
+# learning rates for each model, and then repeat its best on three seeds. With the control, about 30
+# runs will do. Hand in your code, one table or figure, and at most 300 words. `check` does not mark
+# this part.
+#
+# **If your lab is marked, hand in the experiment as a separate notebook,** with its outputs saved.
+# Work in a copy of this one, which has your parts. The grader runs your lab again under a time
+# limit, so keep long runs out of it.
 #
 # | Criterion | For full marks | Points |
 # |---|---|---|
@@ -500,7 +517,7 @@ ten_seeds("sacn_lab")
 # | Models | The four differ in one thing only, and each is ranked as it was trained. | 2 |
 # | Fairness | Each gets the same budget and the same few learning rates. Choices are made on validation, and the test split is read once. | 2 |
 # | Noise | At least three seeds, with their spread shown. No gap inside that spread is called a finding. | 2 |
-# | Control | One further run separates your explanation from a rival one. | 2 |
+# | Control | One further comparison separates your explanation from a rival one. | 2 |
 # | Conclusion | It says what was shown, and what one graph and a short run cannot show. | 1 |
 # | **Total** | | **10** |
 

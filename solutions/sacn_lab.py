@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import product
 from types import SimpleNamespace
 
 import torch
@@ -164,12 +165,31 @@ class _(WeightedLayer):
         return super().forward(features, receiver, sender, relation)
 
 
-@layer.mistake("A node hears only one of its edges. `total[receiver] += ...` does not accumulate.")
+def overwriting(matrix_first, from_zeros):
+    """These four give one result but different gradients, so `check` must know each of them."""
+
+    class Overwrites(WeightedLayer):
+        def forward(self, features, sender, receiver, relation):
+            features = self.transform(features) if matrix_first else features
+            own = self.alpha_self * features
+            total = torch.zeros_like(own) if from_zeros else own
+            total[receiver] += self.alpha[relation, None] * features[sender]
+            total = total + own if from_zeros else total
+            return total if matrix_first else self.transform(total)
+
+    return Overwrites
+
+
+for choices in product([False, True], repeat=2):
+    layer.mistake(
+        "A node hears only one of its edges. `total[receiver] += ...` does not accumulate."
+    )(overwriting(*choices))
+
+
+@layer.mistake("No message arrives. `index_add` returns a new tensor, so keep its result.")
 class _(WeightedLayer):
     def propagate(self, features, edges):
-        total = self.alpha_self * features
-        total[edges.receiver] += self.alpha[edges.relation, None] * features[edges.sender]
-        return total
+        return self.alpha_self * features
 
 
 @layer.mistake("Leave tanh to the encoder, where batch norm comes before it.")
@@ -263,6 +283,14 @@ class _(GraphEncoder):
     def forward(self, table):
         hidden = self.drop(self.norms[0](self.layers[0](table, self.edges)).tanh())
         return self.drop(self.norms[1](self.layers[1](hidden, self.edges)))
+
+
+@encoder.mistake("Dropout comes before batch norm. Here it is the last step of each round.")
+class _(GraphEncoder):
+    def forward(self, table):
+        for each, norm in zip(self.layers, self.norms, strict=True):
+            table = norm(self.drop(each(table, self.edges))).tanh()
+        return table
 
 
 @encoder.mistake("All is right but the dropout. Each round ends with it, at the given rate.")
@@ -431,6 +459,14 @@ def _(scores, row, answer, smoothing):
 def _(scores, row, answer, smoothing):
     targets = (1 - smoothing) * labels_of(scores, row, answer) + 1 / scores.shape[1]
     return F.binary_cross_entropy_with_logits(scores, targets)
+
+
+@loss.mistake("The formula is right, but `exp` overflows. Use the loss that works with logits.")
+def _(scores, row, answer, smoothing):
+    targets = labels_of(scores, row, answer)
+    if smoothing:
+        targets = (1 - smoothing) * targets + 1 / scores.shape[1]
+    return ((1 + scores.exp()).log() - targets * scores).mean()
 
 
 @loss.mistake("You add up along each row. Take the mean over all B × N entries.")
