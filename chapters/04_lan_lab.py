@@ -154,8 +154,8 @@ hint("Transform")  # run it again for another, or change the name for another pa
 #
 # $$P(a \Rightarrow a) = \frac{1}{2R + 1} \sum_{b \neq a} P(a \Rightarrow b).$$
 #
-# (The extra 1 is the relation that their code uses for padding.) Keep the table with
-# `register_buffer`, so that it moves with the model and is never trained.
+# The divisor is `num_directed + 1`. (The extra 1 is the relation that their code uses for padding.)
+# Keep the table with `register_buffer`, so that it moves with the model and is never trained.
 #
 # **`forward`** weighs each entry. If its relation is $r$, and its owner $i$ is asked about $q$,
 #
@@ -477,10 +477,15 @@ check(MyLAN)
 # run.predict(head="Atlantis", relation="currency", facts=facts)
 # ```
 #
+# Two facts are little to go on, and nothing tells the model that the answer must be a currency. A
+# right model may put a Portuguese city above the euro.
+#
 # ### Is the bar fair?
 #
 # We trained two right models, written separately, and four faulty ones, on ten seeds each. Every
-# faulty model is made of parts that pass. If yours falls short, look for its MRR here.
+# faulty model is made of parts that pass. If yours falls short, look for its MRR here. If it only
+# just misses, check two more things: the starting values of your two tables, and that `loss` gives
+# the encoder the plan's `hidden`.
 
 # %%
 ten_seeds("lan_lab")
@@ -495,17 +500,21 @@ claim(floor < 0.48 - 0.1, f"Ignoring the newcomer and counting answers gets only
 # with more negatives and the softmax loss.
 #
 # A bar catches only the faults that cost a lot, and **passing it does not show that attention
-# works**. On this graph a plain mean does about as well (section 4.8). Hiding the target edge gains
-# nothing, and the subtask only a little (section 4.9). For those ingredients you have the checks of
-# Parts 2 to 7, and must take care to pass the right arguments here.
+# works**. On this graph a plain mean does about as well (section 4.8). For the attention and the
+# subtask you have the checks of Parts 2 to 7, and must take care to pass the right arguments here.
 #
-# One real slip can clear the bar: ranking the candidates' *input* vectors. The subtask trains them
-# for the same score, so they make passable answers. Read your `scorer` for it.
+# Two real slips can clear the bar, so read your code for them. One is to hide nothing in `loss`. That
+# did the chapter's LAN no harm (section 4.9), but in this short training it can land you on either
+# side of the bar. The other is to rank the candidates' *input* vectors in `scorer`. The subtask
+# trains them for the same score, so they make passable answers.
 #
 # ## An open experiment: a newcomer with two facts
 #
-# Our newcomers were once well-known entities, and many arrive with a long list of facts. A real one
-# may arrive with one or two. How does your model cope, and can you train it to cope better?
+# Some of our newcomers arrive with a long list of facts, and others with one or two. Suppose that
+# every list were short. How would your model cope, and can you train it to cope better?
+#
+# The newcomers' facts are the rows of `graph.auxiliary`. Each has one newcomer, as its head or as its
+# tail: the end whose id is `graph.num_seen` or more.
 #
 # **Measure.** Keep at most $k$ of each newcomer's auxiliary facts, drawn at random, for
 # $k = 1, 2, 4, 8$ and then all of them. This needs no new training. If `fewer` holds the facts that
@@ -519,19 +528,26 @@ claim(floor < 0.48 - 0.1, f"Ignoring the newcomer and counting answers gets only
 #     result = evaluate(run.model.scorer(fewer), graph, "valid")
 # ```
 #
-# Do it for LAN, and for a variant that weighs all its messages equally. Predict first. With one fact,
-# can the weights change a newcomer's vector at all, once it is scaled? Where else might the two
-# models differ?
+# The MRR is `result.mrr`. Do it for LAN, and for a variant that you train with equal weights on all
+# its messages. Predict first. With one fact, can the weights change a newcomer's vector at all, once
+# it is scaled? Where else might the two models differ?
 #
 # **Improve.** Change one thing, with short lists in mind. You might drop entries at random in
 # training, or rescale the logic weights so that their total does not grow with the list. Find out
 # whether it helps, and what it costs the newcomers who have many facts.
 #
-# Hand in your code, one figure, and at most 300 words.
+# Give `kgtutor.train` a `seed=` to repeat a run. Three models on three seeds make nine runs. When
+# every choice is made, measure them once more with `"test"` in place of `"valid"`.
+#
+# Hand in your code, one figure, and at most 300 words. `check` does not mark this part.
+#
+# **If your lab is marked, hand in the experiment as a separate notebook,** with its outputs saved.
+# Work in a copy of this one, which has your parts. The grader runs your lab again under a time
+# limit, so keep long runs out of it.
 #
 # | Criterion | For full marks | Points |
 # |---|---|---|
-# | Prediction | The shape of both curves, with a reason, written before any run. A wrong prediction loses nothing. | 1 |
+# | Prediction | The shape of the curves for LAN and for equal weights, with a reason, written before any run. A wrong prediction loses nothing. | 1 |
 # | Measurement | MRR against $k$, beside the frequency baseline. Every model gets the same facts, and a fact counts whichever end the newcomer is at. | 2 |
 # | The change | One change, with a reason to expect that it helps. It is given the same training budget. | 2 |
 # | Noise | At least three seeds, and three draws of the facts, with their spread shown. No gap inside that spread is called a finding. | 2 |
@@ -540,7 +556,7 @@ claim(floor < 0.48 - 0.1, f"Ignoring the newcomer and counting answers gets only
 # | **Total** | | **10** |
 
 # %%
-# Your experiment
+# Your experiment (in a copy of this notebook, if the lab is marked)
 
 # %% [markdown]
 # To read a part's solution, put its name between the quotes. Each says how the library's code maps

@@ -178,6 +178,20 @@ class _(LogicAttention):
         self.confidence = counted.diagonal_scatter(counted.sum(1) / (num_directed + 1))
 
 
+@counting.mistake("`num_directed` is 2R already. The diagonal's divisor is `num_directed + 1`.")
+class _(LogicAttention):
+    def __init__(self, edges, num_directed):
+        super().__init__(edges, num_directed)
+        self.confidence.diagonal().mul_((num_directed + 1) / (2 * num_directed + 1))
+
+
+@counting.mistake("Your diagonal is zero. D leaves it out, but the support needs its small number.")
+class _(LogicAttention):
+    def __init__(self, edges, num_directed):
+        super().__init__(edges, num_directed)
+        self.confidence.fill_diagonal_(0)
+
+
 @counting.mistake("The support points the wrong way. It is P(relation => query).")
 class _(LogicAttention):
     def forward(self, owner, relation, query):
@@ -618,7 +632,9 @@ assembling = Part(
         "In `scorer`, make `neighbour_lists(self, facts)` once, and define `candidates` inside. "
         "Loop over `relation.unique()`. For each, encode all N seen entities under that relation "
         "plus R, and fill the rows of the queries that ask it.",
-        "Below the bar? Look at `kgtutor.train(MyLAN, graph, **settings).history`. If the loss "
+        "Just below the bar? Check that both tables start with a standard deviation of "
+        "`dim**-0.5`, and that `loss` gives the encoder the plan's `hidden`.",
+        "Far below it? Look at `kgtutor.train(MyLAN, graph, **settings).history`. If the loss "
         "stays high, suspect the step or the optimiser. If it falls well, suspect the scorer.",
     ],
     explanation="""
