@@ -79,7 +79,8 @@ class Predictor:
         if not self.model.inductive:
             raise KgtutorError(
                 f"{self.name} has no vector for an entity that it did not see in training. "
-                "Use 'auto', 'nbfnet' or 'lan', or 'transe' with unseen='average'."
+                "Use 'auto', 'nbfnet' or 'lan', or 'transe' with unseen='average'. A model of "
+                "your own must set inductive = True."
             )
 
     @cached_property
