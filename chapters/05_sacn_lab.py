@@ -204,8 +204,7 @@ hint("WeightedLayer")
 # - Some entities may have no facts. `table` has a row for each of the `num_entities`, and so must
 #   your result. Your code may not need that number.
 # - Use `nn.Dropout`, which switches itself off in evaluation mode. `F.dropout` must be told.
-#   `check` stays in training mode, so it cannot see that slip. It tries only the rates 0 and 1, at
-#   which nothing is left to chance.
+#   `check` tries only the rates 0 and 1, at which nothing is left to chance.
 #
 # **By hand.** Part 2 gave 2.25, 1.5, 4 and 3. Their mean is 2.688, and their variance is 0.855
 # (divide by 4, not by 3). So batch norm takes Portugal to
@@ -265,8 +264,7 @@ hint("GraphEncoder")
 #   scale, though one comes out of a tanh and the other from a table of small numbers.
 # - Steps 2 and 4 need no bias, since the next batch norm would subtract it. `check` accepts either.
 # - Return raw scores, with no sigmoid, and no bias for each entity.
-# - PyTorch's own starting values are right for every layer here. As before, `check` tries only the
-#   dropout rates 0 and 1. At those, one dropout hides the other, so make sure that you have both.
+# - PyTorch's own starting values are right for every layer here.
 #
 # **By hand.** Take $d = 2$, one kernel of width 1, no dropout, and every parameter 0.5. There are
 # two queries, and the candidates are $(1, 2)$ and $(3, -4)$.

@@ -1128,9 +1128,8 @@ claim(min(of_50["NBFNet"], of_50["rules"]) > 0.96, "Both real models look nearly
 #
 # ## 11.10 At benchmark scale
 #
-# These runs are recorded, with a larger model than this chapter's. A record that has not been run
-# says so. First comes the whole of `world`, where the test is on the training graph, as it was in
-# chapter 8's contest.
+# These runs are recorded, with a larger model than this chapter's. First comes the whole of
+# `world`, where the test is on the training graph, as it was in chapter 8's contest.
 
 # %%
 load_record("nbfnet-world")
@@ -1157,7 +1156,7 @@ viz.bars(scale, "test MRR, among all entities", "On a graph that training never 
 
 # %% [markdown]
 # Both models rank the same test facts, with the same filter. But the models and their training
-# differ, and the test graphs are small, so read nothing into a gap of a point or two. These splits
+# differ, and the test graphs are small, so a gap of 0.01 or 0.02 means little. These splits
 # are not by pair: many test facts join entities that another fact already joins. So the records use
 # `mask="edge"`, and section 11.7 tells you what `"pair"` would have done.
 #

@@ -387,6 +387,12 @@ class _(ConvDecoder):
         return super().forward(*inputs).sigmoid()
 
 
+@decoder.mistake("The dropout on the maps is missing. There are two: in step 3, and in step 5.")
+class _(ConvDecoder):
+    def project(self, maps):
+        return self.map_norm(maps).relu().mT.flatten(1) @ self.projection.T
+
+
 @decoder.mistake("All is right but the dropout. It acts on the maps, and after the projection.")
 class _(ConvDecoder):
     def forward(self, *inputs):

@@ -14,7 +14,11 @@ import kgtutor
 from kgtutor import viz
 
 HEADING = r"^## \d+\.\d+ Try it on another graph$"
-PAPERS = [source for source in SOURCES if int(source.name[:2]) in (4, 5, 6, 7, 10)]
+PAPERS = [
+    source
+    for source in SOURCES
+    if int(source.name[:2]) in (4, 5, 6, 7, 10) and "_lab" not in source.name
+]
 LESSONS = [source for source in SOURCES if source.stem != "09_your_own_graph"]
 each_paper = pytest.mark.parametrize("source", PAPERS, ids=lambda path: path.stem)
 

@@ -164,6 +164,21 @@ def test_a_wrong_module_is_told_what_kind_of_fault_it_has(answer, told):
     assert verdict.status == "failed" and told in verdict.message
 
 
+def test_each_dropout_counts_and_must_stop_in_evaluation_mode():
+    def module(first, second):
+        class Twice(nn.Module):
+            def forward(self, x):
+                return second(first(x, 1.0, self.training).cumsum(0), 1.0, self.training)
+
+        return Twice
+
+    right = module(F.dropout, F.dropout)
+    exercise = Exercise(right, title="", explanation="", examples=[(torch.randn(9),)])
+    assert judge(exercise, right).status == "passed"
+    assert "18 should" in judge(exercise, module(lambda x, *_: x, F.dropout)).message
+    assert "evaluation" in judge(exercise, module(lambda x, *_: F.dropout(x), F.dropout)).message
+
+
 def test_a_mistake_is_named_in_any_layout():
     class Yours(InLayers):
         def forward(self, x, kind):

@@ -7,12 +7,14 @@ hidden layer, so any one of them can take a new label. Nothing here depends on a
 so two modules that compute the same thing end with the same value in each role.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -28,6 +30,7 @@ class Behaviour(NamedTuple):
     learned: int  # how many of its numbers affect the result
     when_equal: Any  # the result, with every parameter set to EQUAL
     when_arranged: Any  # and with a value for each role
+    dropped: tuple[int, int]  # how many numbers pass through dropout, in training and in evaluation
 
 
 def widened(value: Any) -> Any:
@@ -35,19 +38,24 @@ def widened(value: Any) -> Any:
     return value.to(WIDER[value.dtype]) if is_narrow else value
 
 
-class Widening(TorchFunctionMode):
+class Exact(TorchFunctionMode):
+    """Rounding must not look like a difference, even in code that asks for float32."""
+
+    dropped = 0  # how many numbers dropout was given; at a rate of 1, one dropout hides another
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.dropout and kwargs["training"] and kwargs["p"]:
+            self.dropped += args[0].numel()
         return widened((Tensor.double if func is Tensor.float else func)(*args, **kwargs or {}))
 
 
 @contextmanager
-def in_double() -> Iterator[None]:
-    """Rounding must not look like a difference, even in code that asks for float32."""
+def exactly() -> Iterator[Exact]:
     usual = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        with Widening():
-            yield
+        with Exact() as mode, warnings.catch_warnings(action="ignore"):
+            yield mode
     finally:
         torch.set_default_dtype(usual)
 
@@ -115,12 +123,14 @@ def roles(parameters: list[Tensor], forward: Callable[[], Any]) -> np.ndarray:
 
 
 def behaviour(kind: type, sizes: tuple[Any, ...], inputs: tuple[Any, ...]) -> Behaviour:
-    """Of `kind(*sizes)(*inputs)`, in training mode."""
+    """Of `kind(*sizes)(*inputs)`."""
     inputs = tuple(map(widened, inputs))
-    with in_double():
+    with exactly() as mode:
         equal, arranged = (kind(*map(widened, sizes)) for _ in range(2))
         assign(learned_in(equal), np.full(len(flat(learned_in(equal))), EQUAL))
-        when_equal, parameters = equal(*inputs), learned_in(arranged)
+        when_equal, in_training = equal(*inputs), mode.dropped
+        equal.eval()(*inputs)
+        dropped, parameters = (in_training, mode.dropped - in_training), learned_in(arranged)
         labels = roles(parameters, lambda: arranged(*inputs))
         assign(parameters, values_for(labels, 0))
-        return Behaviour(int((labels > 0).sum()), when_equal, arranged(*inputs))
+        return Behaviour(int((labels > 0).sum()), when_equal, arranged(*inputs), dropped)

@@ -161,12 +161,12 @@ def compare(exercise: Exercise, actual: Outcome, expected: Outcome) -> str | Non
 def module_difference(
     exercise: Exercise, actual: Outcome, expected: Outcome
 ) -> tuple[str, dict[str, str]] | None:
-    """The first of the three things in a `Behaviour` that is wrong, and the evidence."""
-    count, equal, arranged = zip(actual.output, expected.output, strict=True)
+    """The first thing in a `Behaviour` that is wrong, and the evidence."""
+    count, equal, arranged, drops = zip(actual.output, expected.output, strict=True)
     problem = difference(*equal, exercise.tolerance)
     if count[0] != count[1] and (not problem or problem.endswith("the values differ")):
         cause = (
-            "`nn.Linear` and the convolutions add a bias unless you say `bias=False`"
+            "Is a layer or a bias one too many? `nn.Linear` adds one unless you say `bias=False`"
             if count[0] > count[1]
             else "A weight counts only if it is an `nn.Parameter` or part of a layer, and a "
             "gradient reaches it. A plain list hides its layers, and `.data` cuts the gradient"
@@ -174,13 +174,17 @@ def module_difference(
         return f"{count[0]} learned numbers affect your result, and {count[1]} should. {cause}", {}
     if problem:
         evidence = {"expected": brief(equal[1]), "yours": brief(equal[0])}
-        return f"with every parameter set to {EQUAL}, {problem}", evidence
+        return f"with every parameter set to {EQUAL}, " * (count[1] > 0) + problem, evidence
     if difference(*arranged, exercise.tolerance):
         advice = "Look for a wrong index, a wrong axis, or a `detach` that cuts a gradient"
         return (
             f"it is right while all parameters are equal, and wrong once they differ. {advice}",
             {},
         )
+    if drops[0][0] != drops[1][0]:
+        return f"{drops[0][0]} numbers pass through `nn.Dropout`, and {drops[1][0]} should", {}
+    if drops[0][1] != drops[1][1]:
+        return "dropout must stop in evaluation mode, as `nn.Dropout` does by itself", {}
     return None
 
 

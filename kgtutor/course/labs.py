@@ -160,7 +160,15 @@ def judge_model(part: Exercise, goal: Goal, answer: Any, seed: int) -> Verdict:
 
 
 def first_mend(part: Exercise, answer: Function) -> str:
-    names = unfinished(part, answer)
+    own, failing = namespace_of(answer), unfinished(part, answer)
+    names = [
+        each.name
+        for each in part.builds_on
+        if each.name in failing
+        and not (
+            callable(own.get(each.name)) and assess_part(each, own[each.name]).status == "passed"
+        )
+    ]
     return f"This part trains your own code, so first get {listed(names)} to pass." * bool(names)
 
 
