@@ -313,7 +313,7 @@ def test_a_private_lab_is_handed_out_empty_and_graded_part_by_part(lab):
     answers = {"product": PRODUCT, "Scores": SCORES, "Mine": f"import time\n{slow}"}
     for cell in notebook["cells"]:
         for name, code in answers.items():
-            if cell["source"].endswith(f"check({name})"):
+            if cell["source"].startswith((f"def {name}(", f"class {name}(")):
                 cell["source"] = f"{code}\ncheck({name})"
     (work := lab.parent / "class").mkdir()
     (work / "ada.ipynb").write_text(json.dumps(notebook))
