@@ -302,6 +302,9 @@ check(translation_loss)
 # lets equal filters grow apart. The authors start at random and train for 200 epochs. We shall
 # train for two. Your class must still accept an odd $M$.
 #
+# To set a layer's starting values, write into its `weight` and `bias` under `torch.no_grad()`.
+# `check` passes this part without them, but part 7 will then score near zero.
+#
 # **By hand.** Use part 3's vectors, one filter $(1, 1, -1)$ with a bias of 0, $v = (-1, -1)$ and
 # $\beta_0 = 2$.
 #
@@ -382,9 +385,10 @@ print(f"The bar: {book.goal.mrr}. The settings: {book.goal.settings}")
 # | `self.triple_batches()` | one epoch of those facts, shuffled, in batches `[B, 3]` |
 # | `self.known` | an index of those facts, for the sampler |
 #
-# Then make what the map shows. TransE has two tables, and the encoder has two more as its inputs.
-# Start all four from a normal distribution with a standard deviation of **0.1**. Add an `Encoder`
-# with **2 heads**, and a `ConvKB` with **4 filters**. Every width is `dim`.
+# Then make what the plan shows. TransE has two tables, and the encoder has two more as its inputs.
+# Start all four from a normal distribution with a standard deviation of **0.1** (`nn.Embedding`
+# starts at 1). Add an `Encoder` with **2 heads**, and a `ConvKB` with **4 filters**. Every width is
+# `dim`.
 #
 # ### A batch, without the leak
 #
@@ -429,11 +433,11 @@ wrong_answers(toy_known, entity=torch.tensor([0, 1]), relation=torch.tensor([0, 
 # | `optimizer()` | once, after `start` | the optimiser |
 # | `batches()` | once an epoch | the batches, in any form that `loss` takes |
 # | `loss(batch)` | at each step | the number to minimise; the loop does `backward` and the step |
-# | `scorer(facts)` | to validate; ignore `facts` | a `Scorer`; left out, it is the model's own |
+# | `scorer(facts)` | to validate; it must accept `facts`, but can ignore it | a `Scorer`; left out, it is the model's own |
 #
 # `stages` itself is called **before any training**. So a hand-over written in its body, and not in
 # a `start`, would copy untrained vectors. Copy values into a table that already exists, with
-# `table.copy_(values)`.
+# `table.copy_(values)`. The table of an `nn.Embedding` is its `weight`.
 #
 # ### Ranking
 #
@@ -505,8 +509,9 @@ ten_seeds("kbgat_lab")
 # Some faults do pass. Training can repair a random start for $\mathbf W_E$ and $\mathbf W_R$. Worse,
 # you can hand the decoder the encoder's *inputs* in place of its outputs, so that no attention
 # reaches the final score. That model still clears the bar, since the inputs are good TransE
-# vectors. A score cannot prove that you built the method in the paper, so read your hand-overs once
-# more.
+# vectors. Even a wrong sign in part 6 can clear it, since the decoder trains so little. A score
+# cannot prove that you built the method in the paper. So see that every part passes its own check,
+# and read your hand-overs once more.
 #
 # ## An open experiment: do auxiliary edges help?
 #
@@ -521,24 +526,29 @@ ten_seeds("kbgat_lab")
 #
 # `kgtutor.models.paths.n_hop_edges(triples, N, hops=2, cap=2)` finds the paths, with at most `cap`
 # auxiliary edges for each receiver. Its result has the tensors `sender`, `receiver`, `path` and
-# `hops`, with a row for each edge. Those with `hops == 2` are the auxiliary ones. Give it training
-# triples only. If you include their reciprocals, remember what an id of $R$ or more means in a
-# path.
+# `hops`, with a row for each edge. Those with `hops == 2` are the auxiliary ones, and their rows of
+# `path` hold $(k_1, k_2)$. Give it training triples only. If you include their reciprocals, an id
+# $r + R$ in a path means $-\mathbf g_r$, and is not one of your new ids.
 #
 # Compare the model with and without them, and add two controls:
 #
-# - **the same number of extra edges, from senders chosen at random,** which shows whether the paths
+# - **the same extra edges, but from senders chosen at random,** which shows whether the paths
 #   matter;
-# - **TransE alone, for the same number of seconds,** which shows whether the encoder does.
+# - **TransE alone, for about as many seconds,** which shows whether the encoder does. Keep only the
+#   first stage, and raise `epochs`. The model's own `scorer` must then rank by translation.
 #
 # Train as in the cell above, with `seed=1` and so on. You may change the settings and the loss, if
 # you do so for all. Write half a page, with one figure. `check` does not mark this, and "these runs
 # cannot tell" can earn every point.
 #
+# **If your lab is marked, hand in the experiment as a separate notebook,** with its outputs saved.
+# Work in a copy of this one, which has your parts. The grader runs your lab again under a time
+# limit, so keep long runs out of it.
+#
 # | | What earns the points | Points |
 # |---|---|---|
 # | Prediction | You say what you expect, and why, before the first run. | 1 |
-# | Code | You test the auxiliary edges on a chain of three entities, and show that the gradient reaches both relations of a path. | 2 |
+# | Code | On a chain of three entities, you show that the auxiliary edge has the right ends and vector, and that a gradient passes from that vector to both relations. | 2 |
 # | No leak | You list everything that reads triples, and show that each reads training triples only. | 1 |
 # | Fair comparison | Both controls are there. Every variant gets the same tuning, on validation. | 2 |
 # | Evidence | You give test MRR (`run.evaluate().mrr`) for the chosen settings only, with its spread over at least three seeds, and the seconds. | 2 |
