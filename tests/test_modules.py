@@ -278,6 +278,7 @@ def test_a_part_may_not_run_the_librarys_equations(lab):
         ("class Mine(nn.Module): pass", "failed", "subclass of"),
         (MODEL.replace("self.parameters()", "[self.scores.r]"), "failed", "changed `scores.e`"),
         (MODEL.replace("Scorer(self.scores)", "Scorer(self.oops)"), "failed", "oops"),
+        (MODEL.replace("self, facts=None", "self"), "failed", "a scorer facts"),
         (MODEL.replace("Scorer(self.scores)", "self.scores"), "failed", "return a Scorer"),
         (MODEL.replace("triple_batches", "triple_batches()"), "failed", "must be a function"),
         (MODEL.replace("=optimizer)]", "=optimizer)][0]"), "failed", "return a list"),

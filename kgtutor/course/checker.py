@@ -249,6 +249,8 @@ def describe_error(error: Exception, answer: Function) -> str:
         where = f" at `{own[-1].line}`" if own[-1].line else ""
         return f"Your {noun} raised an error{where}. {problem}"
     if isinstance(error, TypeError) and "argument" in str(error):
+        if inspect.isclass(answer) and issubclass(answer, Model):
+            return f"A model takes (graph, settings), a loss a batch, and a scorer facts. {problem}"
         return f"Keep the parameters that the stub has. {problem}"
     return f"Your result does not have the form asked for. {problem}"
 
