@@ -52,7 +52,11 @@ class PeakMemory(threading.Thread):
         self.join()
 
 
-@keeping_memory()  # as our training loop does; every baseline gains from it too
+def _keeping(*arguments):
+    with keeping_memory():  # as our training loop does
+        return _measure(*arguments)
+
+
 def _measure(setup, arguments, seconds):
     work = setup(*arguments)
     with PeakMemory() as memory:  # the warm-up; the sampling thread would disturb the timing
@@ -74,8 +78,13 @@ def _measure(setup, arguments, seconds):
 def measure(
     setup: Callable, *arguments, seconds: float = 4.0, baseline: bool = False
 ) -> Measurement:
-    """`setup(*arguments)` prepares, and returns the function to time."""
-    return in_fresh_process(_measure, setup, arguments, seconds, baseline=baseline)
+    """`setup(*arguments)` prepares, and returns the function to time.
+
+    Keeping freed memory helps most baselines and slows a few, so a baseline gets the better way.
+    """
+    ways = (_keeping, _measure) if baseline else (_keeping,)
+    found = [in_fresh_process(way, setup, arguments, seconds, baseline=baseline) for way in ways]
+    return min(found, key=lambda each: each.seconds)
 
 
 def in_fresh_process(function: Callable, *arguments, baseline: bool = False):

@@ -17,7 +17,7 @@ STEP = 1e-6  # for finite differences
 
 def in_blocks(form, monkeypatch):
     """The settings for a form, with blocks so small that every graph needs several."""
-    for limit, value in {"SMALL_PRODUCT": 1, "CPU_BLOCK": 16 * 40, "GPU_BLOCK": 40}.items():
+    for limit, value in {"SMALL_PRODUCT": 1, "CPU_BLOCK": 4 * 40, "GPU_BLOCK": 40}.items():
         monkeypatch.setattr(kernels, limit, value)
     return in_form(form, "", monkeypatch)
 

@@ -57,7 +57,7 @@ def graph(small):
 @pytest.mark.parametrize("form", ["cpu", "gpu"])
 @pytest.mark.parametrize(("name", "settings"), TWO_FORMS)
 def test_loss_gradients_and_scores_equal_the_plain_form_s(graph, name, settings, form, monkeypatch):
-    for limit, value in {"SMALL_PRODUCT": 1, "CPU_BLOCK": 2000, "GPU_BLOCK": 9000}.items():
+    for limit, value in {"SMALL_PRODUCT": 1, "CPU_BLOCK": 500, "GPU_BLOCK": 9000}.items():
         monkeypatch.setattr(kernels, limit, value)  # so that this small graph is done in blocks
     settings = {"dim": 8, "batch_size": 128} | settings | in_form(form, name, monkeypatch)
     fast, plain = (build(name, graph, **settings, fast=each).double() for each in (True, False))

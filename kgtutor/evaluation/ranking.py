@@ -11,6 +11,7 @@ from kgtutor.models.memory import memory_limit
 MEMORY_BUDGET = 256 << 20  # bytes, on a CPU
 # The scores, a copy, a comparison and, if every entity is a known answer, the filter's indices
 BYTES_PER_SCORE = 64
+CACHED_SCORES = 1 << 20  # a CPU compares this many at a time
 
 
 def memory_budget(device: torch.device) -> int:
@@ -36,39 +37,40 @@ def count_rivals(
     device = queries.device
     keys = queries[:, 1] * (queries[:, 0].max() + 1) + queries[:, 0]
     keys, order = keys.sort(stable=True)  # by relation, with repeats of a query side by side
+    _, copies, repeats = torch.unique_consecutive(keys, True, True)
+    starts = [0, *repeats.cumsum(0).tolist()]  # of each distinct query, which is scored once
+    distinct, answers = queries[order[starts[:-1]], :2], queries[order, 2:]
     cost = BYTES_PER_SCORE * num_candidates + getattr(scorer, "query_bytes", 0)
     chunk = max(1, (memory or memory_budget(device)) // cost)
+    block = min(chunk, max(1, CACHED_SCORES // num_candidates)) if queries.is_cpu else chunk
     counts = torch.empty(2, len(queries), dtype=torch.long, device=device)
     # Comparing into floats is vectorised, and float32 counts exactly up to 2^24.
     dtype = torch.float32 if num_candidates < 1 << 24 else torch.float64
-    flags = torch.empty(min(chunk, len(queries)), num_candidates, dtype=dtype, device=device)
+    flags = torch.empty(min(block, len(queries)), num_candidates, dtype=dtype, device=device)
     excluded = None
     if candidates is not None:
         excluded = torch.ones(num_candidates, dtype=torch.bool, device=device)
         excluded[candidates] = False
 
-    for positions, chunk_keys in zip(order.split(chunk), keys.split(chunk), strict=True):
-        entity, relation, answer = queries[positions].unbind(1)
-        _, copies, repeats = torch.unique_consecutive(chunk_keys, True, True)
-        first = repeats.cumsum(0) - repeats
-        entity, relation = entity[first], relation[first]  # each distinct query is scored once
-        scores = checked(scorer.candidates(entity, relation), len(first), num_candidates)
-        target = scores[copies, answer][:, None]
+    for first in range(0, len(distinct), chunk):
+        entity, relation = distinct[first : first + chunk].unbind(1)
+        scores = checked(scorer.candidates(entity, relation), len(entity), num_candidates)
+        own = slice(starts[first], starts[first + len(entity)])
+        row, answer = copies[own, None] - first, answers[own]
+        target = scores[row, answer]
 
         # NaN is neither greater than nor equal to anything, so it takes a candidate out.
         scores = scores.clone() if excluded is None else scores.masked_fill(excluded, torch.nan)
         if known is not None:
-            row, other = known.lookup(entity, relation)
+            holder, other = known.lookup(entity, relation)
             if known.num_entities > num_candidates:
-                row, other = row[other < num_candidates], other[other < num_candidates]
-            scores[row, other] = torch.nan
-        itself = scores[copies, answer] == target[:, 0]  # an answer that is still there is no rival
-        again = (copies.diff(prepend=copies[:1] - 1) == 0).nonzero()[:, 0]
-        for asked, rivals in ((first, scores), (again, scores.index_select(0, copies[again]))):
+                holder, other = holder[other < num_candidates], other[other < num_candidates]
+            scores[holder, other] = torch.nan
+        blocks = (each.split(block) for each in (order[own], row[:, 0], answer, target))
+        for positions, rows, itself, to_beat in zip(*blocks, strict=True):
+            rivals = scores.index_select(0, rows).scatter_(1, itself, torch.nan)
             for count, compare in zip(counts, (torch.gt, torch.eq), strict=True):
-                found = compare(rivals, target[asked], out=flags[: len(asked)])
-                count[positions[asked]] = found.sum(1).long()
-        counts[1, positions] -= itself.long()
+                count[positions] = compare(rivals, to_beat, out=flags[: len(rows)]).sum(1).long()
     higher, tied = counts.cpu()
     return higher, tied
 
@@ -76,6 +78,6 @@ def count_rivals(
 def checked(scores: Tensor, *shape: int) -> Tensor:
     if scores.shape != shape:
         raise KgtutorError(f"The scorer gave shape {list(scores.shape)}, not {list(shape)}.")
-    if scores.max().isnan():
+    if scores.amax().isnan():
         raise KgtutorError("The model gave a NaN score, which has no rank; it may have diverged.")
     return scores if scores.is_floating_point() else scores.double()

@@ -16,7 +16,7 @@ from kgtutor.models.graph_ops import rows
 
 def _blocks(count: int, width: int, like: Tensor) -> list[slice]:
     """Ranges of `count` rows, each `width` numbers wide, that fit in a CPU's cache."""
-    step = max(1, (kernels.GPU_BLOCK if kernels.on_gpu(like) else kernels.CPU_BLOCK // 16) // width)
+    step = max(1, (kernels.GPU_BLOCK if kernels.on_gpu(like) else kernels.CPU_BLOCK // 4) // width)
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
