@@ -26,8 +26,10 @@ chapters: .venv/.installed-dev  ## Regenerate each notebook from its .py
 
 .venv/.installed: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install -e .
+	-$(BIN)/kgtutor install-dgl
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/python -m pip install -e ".[dev]"
+	-$(BIN)/kgtutor install-dgl
 	touch $@ .venv/.installed

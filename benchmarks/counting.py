@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from kgtutor.data import KnowledgeGraph, Names
-from kgtutor.models import PRESETS, build
+from kgtutor.models import PRESETS, build, graph_ops
 from kgtutor.models.fast import kernels
 
 WAITING = ("_local_scalar_dense", "nonzero", "unique", "masked_select", "bincount", "equal")
@@ -61,7 +61,8 @@ def random_graph(relations, entities=200, size=2000):
 def count_steps(name, graph, **settings):
     """For each stage: the counts of drawing a batch, its loss and its gradient."""
     found = {}
-    with patch.object(kernels, "on_gpu", return_value=True):
+    as_if = {"attribute": "on_gpu", "return_value": True}
+    with patch.object(kernels, **as_if), patch.object(graph_ops, **as_if):
         model = build(name, graph, dim=8, **settings).train()
         for stage in model.stages():
             # Shuffling happens once an epoch. A stage that only counts has no batches.
@@ -77,7 +78,7 @@ def count_steps(name, graph, **settings):
 def main():
     grows = False
     print(f"{'model':14}{'stage':18}", *(f"{f'{each} relations':>18}" for each in RELATIONS))
-    for name in PRESETS:
+    for name in (name for name in PRESETS if name not in ("frequency", "rules")):
         few, many = (count_steps(name, random_graph(each)) for each in RELATIONS)
         for stage in few:
             cells = [

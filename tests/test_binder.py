@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parent.parent
@@ -16,13 +17,12 @@ PINS = {
 
 def test_the_pins_cover_and_satisfy_the_dependencies():
     python = (ROOT / "binder/runtime.txt").read_text().strip().removeprefix("python-")
-    image = {"python_version": python, "sys_platform": "linux", "platform_machine": "x86_64"}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     needs = {
         canonicalize_name(each.name): each.specifier
         for each in map(Requirement, project["dependencies"])
-        if not each.marker or each.marker.evaluate(image)
     }
+    assert python in SpecifierSet(project["requires-python"])
     assert set(PINS) == set(needs)
     assert not {name for name, allowed in needs.items() if PINS[name] not in allowed}
 

@@ -1,8 +1,11 @@
+import sys
+
 import pytest
 import torch
 from toys import needs_cuda
 from typer.testing import CliRunner
 
+from kgtutor import reference
 from kgtutor.cli import app
 from kgtutor.course import doctor
 from kgtutor.models import PRESETS, Scorer
@@ -40,3 +43,13 @@ def test_wrong_arithmetic_fails_and_the_other_checks_still_run(monkeypatch):
 def test_a_missing_device_is_one_sentence():
     result = kgtutor_doctor("abacus")
     assert result.exit_code == 1 and "not available" in result.output
+
+
+@pytest.mark.parametrize("status", [0, 1])
+def test_dgl_is_installed_where_this_python_looks(monkeypatch, status):
+    commands = []
+    monkeypatch.setattr(reference, "find_spec", lambda name: None)
+    monkeypatch.setattr(reference.subprocess, "call", lambda x: commands.append(x) or status)
+    result = CliRunner().invoke(app, ["install-dgl"])
+    assert result.exit_code == status and ("is installed" in result.output) == (not status)
+    assert commands[0][0] == sys.executable and commands[0][-1] in sys.path

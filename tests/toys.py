@@ -8,7 +8,7 @@ from torch import nn
 
 import kgtutor
 from kgtutor.data import KnowledgeGraph, Names, split, with_reciprocals
-from kgtutor.models import Model, Scorer, Stage
+from kgtutor.models import Model, Scorer, Stage, graph_ops
 from kgtutor.models.fast import kernels
 
 FORMS = ("plain", "cpu", "gpu")
@@ -49,7 +49,8 @@ def train(model, graph, /, **settings):
 
 def in_form(form, name, monkeypatch):
     """The settings for a model's plain form, or for the fast form's branches on either device."""
-    monkeypatch.setattr(kernels, "on_gpu", lambda tensor: form == "gpu")
+    for module in (graph_ops, kernels):
+        monkeypatch.setattr(module, "on_gpu", lambda tensor: form == "gpu")
     return {"fast": False} if form == "plain" and name not in COUNTERS else {}
 
 

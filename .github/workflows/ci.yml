@@ -18,7 +18,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: bash .ci/run
 
   binder:
@@ -28,7 +28,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.14"  # as in binder/runtime.txt
       - run: bash .ci/binder
 
   other-systems:
@@ -42,6 +42,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: python -m pip install -e ".[dev]"
+      - run: kgtutor install-dgl
       - run: python -m pytest -n 2 --dist loadscope

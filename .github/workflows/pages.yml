@@ -23,7 +23,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: python -m pip install torch --index-url https://download.pytorch.org/whl/cpu
       # Editable, so that the Binder and Colab links can follow the checkout's remote and commit.
       - run: python -m pip install -e ".[book]"

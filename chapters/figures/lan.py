@@ -24,7 +24,7 @@ def newcomer(facts: Sequence[Triple], wanted: Triple, title: str) -> Plot:
     """An entity in the middle, its facts fanned out to the left, and one to guess on the right."""
     centre, _, answer = wanted
     others = [tail if head == centre else head for head, _, tail in facts]
-    heights = np.linspace(1, -1, len(others))
+    heights = np.linspace(1, -1, len(others)).tolist()
     positions = {name: (-1.0, y) for name, y in zip(others, heights, strict=True)}
     positions |= {centre: (0.25, 0.0), answer: (1.35, 0.0)}
     return draw_graph(

@@ -55,6 +55,15 @@ def build_book(
 
 
 @commands.command()
+def install_dgl() -> None:
+    """Add DGL to this environment, for the few optional cells that use it."""
+    from kgtutor import reference
+
+    reference.install_dgl()
+    print("DGL is installed.")
+
+
+@commands.command()
 def doctor(device: Device = None) -> None:
     """Print versions, and check a few steps of each model on the device against the CPU."""
     from kgtutor.course.doctor import examine, versions

@@ -123,7 +123,7 @@ def scores(model: Model) -> Tensor:
 
 def check_dgl() -> str:
     if dgl_missing():
-        return "not installed, so the few cells that need it are skipped"
+        return "not installed, so a few cells are skipped; `kgtutor install-dgl` adds it"
     dgl = import_dgl()
     received = dgl.ops.copy_u_sum(dgl.graph(([0, 1], [1, 1])), torch.tensor([1.0, 2.0]))
     if received.tolist() != [0, 3]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ COLUMNS = ["head", "relation", "tail"]
 FACT_SPLITS = ("train", "auxiliary", "valid", "test")
 
 Side = Literal["both", "head", "tail"]
-NamedTriples: TypeAlias = pd.DataFrame | Iterable[Sequence[str]]
+type NamedTriples = pd.DataFrame | Iterable[Sequence[str]]
 
 
 def no_triples() -> Tensor:

@@ -12,6 +12,11 @@ from kgtutor.data import KnowledgeGraph, with_reciprocals
 from kgtutor.data.answers import ranges
 
 
+def on_gpu(tensor: Tensor) -> bool:
+    """Every choice by device asks here, so that tests can take a GPU's branches on a CPU."""
+    return not tensor.is_cpu
+
+
 def rows(table: Tensor, ids: Tensor) -> Tensor:
     """`table[ids]`, with a quicker gradient."""
     return table.index_select(0, ids.flatten()).view(*ids.shape, *table.shape[1:])
@@ -196,6 +201,6 @@ def neighbour_sum(features: Tensor, weights: Tensor, edges: Edges) -> Tensor:
     features [senders, d], weights [E] in the order of `edges` -> [receivers, d]
     """
     features, weights = features.contiguous(), weights.contiguous()
-    usual, ours = (weights.detach(), weights) if weights.is_cpu else (weights, weights.detach())
+    usual, ours = (weights, weights.detach()) if on_gpu(weights) else (weights.detach(), weights)
     total = bag_sum(features.detach(), usual, edges.sender, edges.offsets)
     return _SumGradients.apply(total, features, ours, edges)

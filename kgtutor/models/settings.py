@@ -6,7 +6,7 @@ from functools import cache
 from inspect import signature
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from kgtutor.errors import KgtutorError, unknown
 
@@ -16,8 +16,6 @@ Positive = Annotated[float, "a number above 0", lambda value: 0 < value < float(
 Weight = Annotated[float, "a number from 0", lambda value: 0 <= value < float("inf")]
 Share = Annotated[float, "a number from 0 to below 1", lambda value: 0 <= value < 1]
 Function = Callable[..., Any]
-
-S = TypeVar("S")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +78,7 @@ def targets_of(name: str, names: Collection[str]) -> list[str]:
     return targets
 
 
-def updated(settings: S, changes: Mapping[str, Any]) -> S:
+def updated[S](settings: S, changes: Mapping[str, Any]) -> S:
     """Apply `changes`. A dotted name wins over a plain one."""
     names = flatten(settings)
     for name, value in sorted(flatten(changes).items(), key=lambda change: "." in change[0]):

@@ -131,7 +131,7 @@ def draw_explanation(explanation: Any, title: str = "") -> Plot:
         for start, _, end in facts:
             names.append(end if start == names[-1] else start)
         boxes = []
-        for x, name in zip(np.linspace(1.45, 7.35, len(names)), names, strict=True):
+        for x, name in zip(np.linspace(1.45, 7.35, len(names)).tolist(), names, strict=True):
             label = plain(textwrap.fill(name, 13, max_lines=3))
             boxes.append(box(ax, x, y, label, BLUE if name in (head, tail) else GREY, 8.5))
         for step, (start, name, _) in enumerate(facts):

@@ -4,14 +4,13 @@ Each fast class overrides a few methods of a plain one, and has the same paramet
 every model's loss, gradients and scores equal in the two forms.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 
 from kgtutor.models.families import Precision
 from kgtutor.models.fast import composed, kbgat, kernels, lan, nbfnet, sacn
 
-M = TypeVar("M", bound=nn.Module)
 FAST_FORMS: dict[type, Any] = {
     fast.__bases__[-1]: fast
     for fast in (
@@ -23,7 +22,7 @@ FAST_FORMS: dict[type, Any] = {
 }
 
 
-def accelerate(module: M, precision: Precision = "auto") -> M:
+def accelerate[M: nn.Module](module: M, precision: Precision = "auto") -> M:
     """Give each part its fast form, in place. A class or a module of your own stays as it is."""
     if type(module) in FAST_FORMS:
         module.__class__ = FAST_FORMS[type(module)]
