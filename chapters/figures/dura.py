@@ -104,7 +104,9 @@ def _plane(ax: Axes, length: float, spread: float, score: float) -> np.ndarray:
     for tail, name, marker, side in zip(tails, ("tigers", "lions"), "os", (1, -1), strict=True):
         ax.plot([length, tail[0]], [0, tail[1]], color=RED, lw=1.2, ls=":")
         ax.scatter(tail[0], tail[1], color=ORANGE, marker=marker, ec=INK, s=50, zorder=3)
-        ax.annotate(name, tuple(tail), (7, 6 * side), textcoords="offset points", va="center")
+        ax.annotate(
+            name, (tail[0], tail[1]), (7, 6 * side), textcoords="offset points", va="center"
+        )
     ax.set(xlim=(-1.5, 7.5), ylim=(-3.8, 4.2), xlabel="coordinate 1", ylabel="coordinate 2")
     ax.set_aspect("equal")
     return tails
