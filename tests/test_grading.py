@@ -196,7 +196,7 @@ def test_a_student_s_installs_do_not_run(tmp_path):
         (n3_that("return (h2**3 + r2**3 + t2**3).sum(1)"), "failed", "sixth powers"),
         (WITH_HELPER, "failed", "'cubes' is not defined"),
         (f"from absent import POWER\n{WITH_POWER}", "missing", "No module named 'absent'"),
-        ("", "missing", "no function"),
+        ("", "missing", "does not define `n3`"),
     ],
 )
 def test_a_fault_costs_only_its_own_exercise(cell, status, message):

@@ -145,7 +145,8 @@ def on_first_use(index: Callable[[Any], Edges]) -> Any:
 
     def get(model: Any) -> Edges:
         if not hasattr(model, name):
-            model.add_module(name, index(model).to(model.device))
+            with torch.device("cpu"):  # where the graph is
+                model.add_module(name, index(model).to(model.device))
         return getattr(model, name)
 
     return property(get)
