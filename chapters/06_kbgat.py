@@ -1046,7 +1046,10 @@ claim(
 )
 lift = leaky_run.evaluate("valid").mrr - best.decoder
 claim(lift > 0, "Validation rises too, so it gives no warning.")
-claim(lift > best.decoder - best.transe, "It gains more from the leak than from both later stages.")
+claim(
+    leaked.mrr - result.mrr > best.decoder - best.transe,
+    "The leak adds more on test than both later stages added on validation.",
+)
 
 # %% [markdown]
 # The other two thirds gain as well. Vectors are shared, so sparing one triple also helps those that

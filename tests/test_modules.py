@@ -318,9 +318,9 @@ def test_a_private_lab_is_handed_out_empty_and_graded_part_by_part(lab):
                 cell["source"] = f"{code}\ncheck({name})"
     (work := lab.parent / "class").mkdir()
     (work / "ada.ipynb").write_text(json.dumps(notebook))
-    for checks in (lab, None):  # training takes longer than the limit for everything else
-        (result,) = grade(work, checks, limits=Limits(seconds=4))
-        assert result.score == 3, result.marks
+    for checks, parts in ((lab, 3), (None, 2)):  # a part with `properties` has no public cases
+        (result,) = grade(work, checks, limits=Limits(seconds=4))  # less than training takes
+        assert result.score == result.max_score == parts, result.marks
 
 
 def test_a_bar_that_the_solution_misses_is_not_handed_out(lab):

@@ -5,8 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from os.path import commonprefix, normpath
+from itertools import islice, takewhile
+from os.path import normpath
 from pathlib import Path, PurePosixPath
 
 from kgtutor.course.grading.files import MB, File, Refused, files_in, on_disk, walk
@@ -132,7 +132,8 @@ def placeholder(files: list[tuple[Owner, PurePosixPath, File]]) -> Submission:
 
 def name_by_path(submissions: list[Submission]) -> None:
     """Name each by what sets its path apart: ada.ipynb and ada/07_dura.ipynb are both ada's."""
-    shared = len(commonprefix([each.path.parent.parts for each in submissions]))
+    levels = zip(*(each.path.parent.parts for each in submissions), strict=False)
+    shared = len([*takewhile(lambda names: len(set(names)) == 1, levels)])
     stems = Counter(each.path.stem for each in submissions)
     for each in submissions:
         folders = [part.removesuffix(".zip") for part in each.path.parent.parts[shared:]]
