@@ -16,8 +16,8 @@ INTRODUCTION = """\
 the recipe's file says how it departs from the paper. Figures are on the test split: filtered MRR
 over both directions (one, for LAN), or accuracy. Settings and epochs were chosen on validation.
 
-Seconds are the training time of one run on {processor}, with one thread (two for `auto-fb15k-237`)
-while other jobs ran, so they are upper bounds. [Speed](speed.md) has timings from an idle machine.
+Seconds are the training time of one run, while another job shared the machine. "bf16" marks a
+processor that multiplies in that format. The others have AVX2 and work in float32, as most laptops do.
 Results on Kinship and UMLS are means of three seeds, and the others have one. `irreflexive` is
 ComplEx-DURA with [a counted rule](models.md#combining-parts) that the published models lack.
 
@@ -29,8 +29,8 @@ The KBGAT paper's own figures come from a sampler that saw the test set, and are
 LAN's published figures are not quoted, because we could not check them against the paper.
 Its lead on FB15k comes from queries whose answer is already a neighbour (section 4.12).
 
-| Recipe | Variant | Ours | Seconds | Published | Source |
-|---|---|--:|--:|--:|---|"""
+| Recipe | Variant | Ours | Seconds | On | Published | Source |
+|---|---|--:|--:|---|--:|---|"""
 NOT_RUN = """
 ## Not run
 
@@ -46,10 +46,17 @@ def is_chapter_grid(name: str) -> bool:
     return "-world" in name and name not in ("auto-world", "nbfnet-world")
 
 
+def hardware(data: dict) -> str:
+    processor, threads, bf16 = (data["hardware"][key] for key in ("processor", "threads", "bf16"))
+    if data["device"] == "cuda":
+        return processor
+    return f"{processor}{', bf16' * bf16}, {threads} thread{'s' * (threads > 1)}"
+
+
 def page() -> str:
     records = [load_record(name) for name in recipe_names() if not is_chapter_grid(name)]
     done = [record for record in records if record]
-    lines = [INTRODUCTION.format(processor=done[0].data["hardware"]["processor"])]
+    lines = [INTRODUCTION]
     for record in done:
         seconds = record.summary()["seconds"]
         for (_, variant), row in beside_published(record).iterrows():
@@ -59,6 +66,7 @@ def page() -> str:
                 variant,
                 f"{row['ours']:.3f}",
                 f"{seconds[variant.removesuffix(' (leak)')]:,.0f}",
+                hardware(record.data),
             )
             lines.append(f"| {' | '.join(cells)} | {published} | {row['source']} |")
     lines.append(NOT_RUN)
