@@ -7,10 +7,10 @@ lab: .venv/.installed  ## Open the book in JupyterLab
 	$(BIN)/kgtutor lab
 
 test: .venv/.installed-dev  ## Run every test and every chapter
-	$(BIN)/python -m pytest -n 2 --dist loadscope
+	$(BIN)/python -m pytest -n 2 --dist loadscope --no-loadscope-reorder
 
 test-all: .venv/.installed-dev  ## Also the solved chapters, the run without DGL, and the web book
-	$(BIN)/python -m pytest -n 2 --dist loadscope -m "full or not full"
+	$(BIN)/python -m pytest -n 2 --dist loadscope --no-loadscope-reorder -m "full or not full"
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -829,10 +829,12 @@ claim(
 # ## 10.10 Rules against embeddings
 #
 # Back on `world`, we set the rules against chapter 7's ComplEx with DURA. Both have their default
-# settings.
+# settings, except that the embedding's step size falls to zero over its 30 epochs, and we keep the
+# last. Stopping early at a lucky epoch would add noise to the comparisons below.
 
 # %%
-embedded = kgtutor.train("complex-dura", world)
+to_the_end = {"epochs": 30, "anneal": True, "validate_every": 30}
+embedded = kgtutor.train("complex-dura", world, **to_the_end)
 contest = compare_runs({"rules": [run], "complex-dura": [embedded]})
 contest
 
@@ -868,7 +870,7 @@ check(oracle_mrr)
 # embedding model, trained again from another seed.
 
 # %% tags=["slide"]
-second_seed = kgtutor.train("complex-dura", world, seed=1)
+second_seed = kgtutor.train("complex-dura", world, seed=1, **to_the_end)
 judged = {
     "rules": on_valid,
     "complex-dura": embedded.evaluate("valid"),

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
+PATIENCE = 240_000  # ms; on one slow core, chapter 00 takes over a minute
 
 
 @contextmanager
@@ -29,7 +30,8 @@ def chromium_page(width=1280, height=1000):
         page = driver.chromium.launch(executable_path=path, args=flags).new_page(
             viewport={"width": width, "height": height}
         )
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(PATIENCE)
+        playwright.expect.set_options(timeout=PATIENCE)
         page.problems = []
 
         def refuse(route):

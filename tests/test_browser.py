@@ -12,7 +12,6 @@ from kgtutor.viz.reviewing import decisions
 from kgtutor.viz.widgets import RERUN
 
 expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=120_000)
 
 ANSWER = "def pairwise_distances(queries, table):\n    return {}\ncheck(pairwise_distances)"
 WRONG = ANSWER.format("(queries[:, None] - table).sum(-1)")

@@ -133,7 +133,7 @@ def test_the_links_work_in_jupyterlab(sources, tmp_path):
                 notebook.locator(".jp-WindowedPanel-outer").evaluate("view => view.scrollTo(0, 0)")
             notebook.get_by_role("link", name=link).click()
             tab = page.locator(".lm-DockPanel .lm-mod-current")
-            expect(tab).to_contain_text(there, timeout=120_000)
+            expect(tab).to_contain_text(there)
             target = page.get_by_role("tabpanel", name=there).get_by_role("heading", name=heading)
-            expect(target).to_be_in_viewport(timeout=120_000)
+            expect(target).to_be_in_viewport()
             here = there

@@ -106,7 +106,7 @@ def passes_in_a_kernel(notebooks, folder):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(40), pytest.param(range(40, 300), marks=pytest.mark.full)], ids=len
+    "seeds", [range(12), pytest.param(range(12, 300), marks=pytest.mark.full)], ids=len
 )
 def test_the_mark_is_the_last_check_after_restart_and_run_all(seeds, tmp_path, monkeypatch):
     monkeypatch.setattr(batch, "is_the_books", lambda cell: cell.startswith("# book"))

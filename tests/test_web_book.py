@@ -136,9 +136,7 @@ def test_maths_and_search_work_offline(book):
 
 @pytest.fixture
 def expect():
-    playwright = pytest.importorskip("playwright.sync_api")
-    playwright.expect.set_options(timeout=60_000)
-    return playwright.expect
+    return pytest.importorskip("playwright.sync_api").expect
 
 
 def typeset(page):

@@ -45,4 +45,4 @@ jobs:
           python-version-file: .python-version
       - run: python -m pip install -e ".[dev]"
       - run: kgtutor install-dgl
-      - run: python -m pytest -n 2 --dist loadscope
+      - run: python -m pytest -n 2 --dist loadscope --no-loadscope-reorder
