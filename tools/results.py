@@ -17,7 +17,7 @@ the recipe's file says how it departs from the paper. Figures are on the test sp
 over both directions (one, for LAN), or accuracy. Settings and epochs were chosen on validation.
 
 Seconds are the training time of one run, while another job shared the machine. "bf16" marks a
-processor that multiplies in that format. The others have AVX2 and work in float32, as most laptops do.
+processor that multiplies in that format. The others have AVX2 and work in float32.
 Results on Kinship and UMLS are means of three seeds, and the others have one. `irreflexive` is
 ComplEx-DURA with [a counted rule](models.md#combining-parts) that the published models lack.
 
