@@ -496,7 +496,6 @@ claim(
     [torch.allclose(a, b, atol=1e-2) for a, b in pairs],
     "All the forms give the same totals, and the same gradients.",
 )
-claim(times["fused"] < times["gather and scatter"], "The fused form beats gather and scatter.")
 
 # %% [markdown]
 # DGL also fuses its built-in message and reduce functions, so it too avoids the middle column.

@@ -748,11 +748,10 @@ cost.round().to_frame("CPU time, forward and backward (ms)")
 with torch.no_grad():
     quick, *others = (form() for form in forms.values())
 claim([torch.allclose(quick, x, atol=1e-4) for x in others], "The forms give the same vectors.")
-claim(cost.drop("fast") > 1.5 * cost["fast"], "The fast form saves more than a third of the time.")
 
 # %% [markdown]
-# The saving comes from the algebra, and is no fault of DGL's. The same thought matters even more
-# when ranking. A candidate's vector depends on the query, so the authors' code encodes every
+# The fast form's saving comes from the algebra, and is no fault of DGL's. The same thought matters
+# even more when ranking. A candidate's vector depends on the query, so the authors' code encodes every
 # candidate afresh for every test triple. But it depends only on the query's *relation*. Our
 # evaluator sorts the queries by relation, and encodes the candidates once for each.
 

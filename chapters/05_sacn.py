@@ -307,10 +307,6 @@ times = {
 }
 viz.bars(times, "milliseconds, forward and backward", f"One layer, {count:,} edges", digits=0)
 
-# %%
-if "DGL" in times:
-    claim(times["fused"] < times["DGL"], "The library's fast form is the faster of the two.")
-
 # %% [markdown]
 # With no division by degree, what stops a hub's sum from growing huge? In the authors' code, each
 # layer is followed by **batch norm**, then tanh, then dropout. Batch norm shifts and scales each

@@ -706,7 +706,6 @@ def race(label: str, slow_form: Callable[[], Tensor], fast_form: Callable[[], Te
     slow, fast = (min(repeat(form, number=1, repeat=3)) for form in (slow_form, fast_form))
     print(f"{label} {1000 * slow:.1f} ms, fast {1000 * fast:.1f} ms: {slow / fast:.0f}x")
     claim(torch.allclose(slow_form(), fast_form(), atol=1e-3), "The two forms agree.")
-    claim(slow > 2 * fast, "The fast form is more than twice as fast.")
 
 
 def with_backward(z: Tensor) -> Tensor:

@@ -748,7 +748,7 @@ claim(
 #
 # How much of that can you have without a GPU? Below are the test MRRs of our recorded runs, which
 # took minutes at most, on one core. On FB15k-237 and WN18RR they use about a tenth of the paper's
-# width, fewer epochs, and a softmax over 2,048 sampled entities in place of all of them. We add
+# width, fewer epochs, and a softmax over a sample of the entities in place of all of them. We add
 # three small graphs that are not in the paper's table.
 
 # %%

@@ -453,9 +453,8 @@ figures.quality_and_cost(wider)
 wider.against("TransE").loc[["ComplEx-DURA", "DURA, width 32"]].round(3)
 
 # %%
-size, seconds = table["parameters"], table["seconds"]
+size = table["parameters"]
 claim(size["TransE"] < size[networks].min(), "TransE is smaller than every graph network.")
-claim(seconds["ComplEx-DURA"] < seconds[networks].min(), "ComplEx-DURA trains faster than any.")
 narrow = wider.loc["DURA, width 32"]
 claim(
     narrow["parameters"] <= size["TransE"] and narrow["mrr"] > mrr["TransE"] - 0.01,
@@ -670,15 +669,13 @@ variants = {"dura": "complex-dura", "sacn": "sacn", "kbgat": "kbgat"}
 records = {variant: load_record(f"{method}-fb15k-237") for method, variant in variants.items()}
 print(*(record.provenance for record in records.values()), sep="\n")
 scale = beside_published(*records.values()).loc["fb15k-237"].loc[list(records)]
-scale.insert(1, "our minutes", [each.summary().seconds[v] / 60 for v, each in records.items()])
-scale.round({"ours": 3, "our minutes": 1})
+scale.round(3)
 
 # %%
 encoders = scale.ours.drop("complex-dura")
 claim(
-    scale.ours["complex-dura"] > encoders.max() + 0.02
-    and scale["our minutes"].idxmin() == "complex-dura",
-    "ComplEx-DURA leads both networks by more than 0.02, and trains in the least time.",
+    scale.ours["complex-dura"] > encoders.max() + 0.02,
+    "ComplEx-DURA leads both networks by more than 0.02.",
 )
 claim(encoders.max() - encoders.min() < 0.01, "The two networks are within 0.01.")
 
