@@ -127,9 +127,8 @@ def for_few_epochs(
     """A large graph is still learning at its last epoch, so that one must take small steps."""
     if not (is_sparse(graph) and settings.scoring_class.is_diagonal):
         return {"anneal": True}
-    # Most vectors are met a few times an epoch. They must move far each time, and a rare answer,
-    # which a wider vector would only memorise, must count for less.
-    defaults = {"anneal": True, "lr": 0.3, "weighted": True}
+    # Most vectors are met a few times an epoch, and must move far each time.
+    defaults = {"anneal": True, "lr": 0.3}
     if not affordable:
         defaults |= {"in_batch": True, "negatives": SHARED_NEGATIVES // 2}
     if graph.num_entities <= 100_000:
