@@ -14,7 +14,6 @@ from kgtutor.models.graph_ops import first_positions, on_gpu, rows
 # allocator returns them to the operating system after every step.
 CPU_BLOCK = 1 << 22
 GPU_BLOCK = 1 << 26
-GPU_ALIGNMENT = 64  # tensor cores are at their fastest on rows of a multiple of this length
 SMALL_PRODUCT = 1 << 24  # multiply-adds below which oneDNN's set-up costs more than it saves
 
 
@@ -76,11 +75,6 @@ class _ReducedScores(torch.autograd.Function):
     ) -> Tensor:
         exact, queries, table = queries.dtype, queries.to(dtype), table.to(dtype)
         block = len(queries) if on_gpu(queries) else max(128, CPU_BLOCK // len(table))
-        ctx.size = len(table)
-        if spare := on_gpu(table) * -len(table) % GPU_ALIGNMENT:
-            shifts = table.new_zeros(ctx.size) + (0 if shifts is None else shifts)
-            shifts = F.pad(shifts, (0, spare), value=-torch.inf)
-            table = F.pad(table, (0, 0, 0, spare))
         values, slopes = [], []
         for part in queries.split(block):
             scores = inner_products(part, table)
@@ -104,7 +98,7 @@ class _ReducedScores(torch.autograd.Function):
         by_table = outer_sum(slopes[0], weighted[0])
         for slope, part in zip(slopes[1:], weighted[1:], strict=True):
             by_table += outer_sum(slope, part)
-        return by_queries, by_table[: ctx.size].to(upstream.dtype), None, None, None
+        return by_queries, by_table.to(upstream.dtype), None, None, None
 
 
 def reduced_scores(
