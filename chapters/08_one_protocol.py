@@ -195,7 +195,7 @@ for name, variant in tuned.recipe.variants.items():
 entrants
 
 # %% [markdown]
-# The next cell trains ten models, and takes a minute or two. While it runs, write down the order
+# The next cell trains ten models, and takes a few minutes. While it runs, write down the order
 # that you expect. To keep the wait short we use two seeds, 0 and 1, of which the first also served
 # for tuning. For work that you publish, use five or more.
 
