@@ -61,8 +61,8 @@ def test_lan_knows_the_aisle_and_the_supplier_of_a_new_product():
 def test_only_a_large_graph_anneals_and_only_a_sparse_one_scores_its_batch():
     def chosen(entities, triples):
         settings = resolve_settings("complex-dura", Shape(entities, 20, triples, 2.0), {})
-        return settings.anneal, settings.in_batch
+        return settings.anneal, settings.in_batch, settings.weighted
 
-    assert chosen(2_000, 5_000) == (False, False)
-    assert chosen(15_000, 270_000) == (True, False)
-    assert chosen(40_000, 90_000) == (True, True)
+    assert chosen(2_000, 5_000) == (False, False, False)
+    assert chosen(15_000, 270_000) == (True, False, False)
+    assert chosen(40_000, 90_000) == (True, True, False)
